@@ -1,0 +1,13 @@
+from . import problems as problems
+from .errors import SteadyError as SteadyError
+from .interpolation.weights import min_l1_weights as min_l1_weights
+from .model import Model as Model
+from .model import NumpyModel as NumpyModel
+from .model import Step as Step
+from .objectives import Average as Average
+from .objectives import Discounted as Discounted
+from .objectives import Episodic as Episodic
+from .objectives import FiniteHorizon as FiniteHorizon
+from .policy import Policy as Policy
+from .simulation.evaluation import compare as compare
+from .simulation.evaluation import evaluate as evaluate

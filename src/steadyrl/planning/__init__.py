@@ -1,0 +1,1 @@
+"""Planners: LAVIER, least squares and exact dynamic programming."""

@@ -1,0 +1,1 @@
+"""Results: what a run returns, draws and stores."""

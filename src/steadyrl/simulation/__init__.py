@@ -1,0 +1,1 @@
+"""Batched calls to a model, rollouts and evaluation."""
