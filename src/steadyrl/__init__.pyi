@@ -8,6 +8,9 @@ from .objectives import Average as Average
 from .objectives import Discounted as Discounted
 from .objectives import Episodic as Episodic
 from .objectives import FiniteHorizon as FiniteHorizon
+from .planning.job import Budget as Budget
+from .planning.lavier import Lavier as Lavier
+from .planning.plan import plan as plan
 from .policy import Policy as Policy
 from .simulation.evaluation import compare as compare
 from .simulation.evaluation import evaluate as evaluate

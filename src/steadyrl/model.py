@@ -1,0 +1,87 @@
+"""The two ways to write down a problem: `Model` in JAX, `NumpyModel` in plain Python."""
+
+import dataclasses
+import inspect
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import numpy as np
+from jaxtyping import Array, PRNGKeyArray
+
+from .errors import SteadyError
+
+
+class Step(NamedTuple):
+    """The result of one action. Rewards are maximised, so a cost is a negative reward.
+
+    Nothing is read from the state of a `terminated` step. A `truncated` step ends an evaluated
+    episode, but planners and critics still count the value of the state that it reached.
+    """
+
+    state: Any
+    reward: Any
+    terminated: Any = False
+    truncated: Any = False
+
+
+class Model(eqx.Module):
+    """A simulator written in JAX, for one state at a time. Its fields are its parameters.
+
+    A subclass sets `objective`, and either `num_actions` or `action_bounds = (low, high)`, each as
+    a class attribute, a field or a property. It defines `reset` and `step`. The rest is optional:
+
+    - `observe(state)`: what the controller may see. By default, the state.
+    - `hidden_state`: whether observations leave something out.
+    - `features(observation)`: a real vector describing it. By default, the observation flattened.
+    - `allowed(observation)`: a Boolean mask of actions. By default, all.
+    - `outcomes(state, action)`: `(Step, probabilities)` on a fixed leading axis, padded with zeros.
+    - `starts()`: `(states, probabilities)`, the exact distribution of `reset`.
+    - `sample_state(key)`: a state from anywhere that matters, where rollouts would not get there.
+    - `action_values`: a label for each action, used in what people read.
+    """
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        inherited = getattr(super(cls, cls), "__dataclass_fields__", {})
+        for name, field in inherited.items():
+            plain = name in vars(cls) and name not in inspect.get_annotations(cls)
+            if plain and field in dataclasses.fields(cls):
+                raise SteadyError(
+                    f"{cls.__name__}.{name} is a plain attribute, so the inherited field of that "
+                    f"name would silently win. Give it a type, as in `{name}: int = ...`."
+                )
+
+    def reset(self, key: PRNGKeyArray) -> Any:
+        """Draw a first state: any pytree of arrays."""
+        raise SteadyError(f"{type(self).__name__} needs a method reset(self, key).")
+
+    def step(self, key: PRNGKeyArray, state: Any, action: Array) -> Step:
+        """Take one action."""
+        raise SteadyError(f"{type(self).__name__} needs a method step(self, key, state, action).")
+
+
+class NumpyModel:
+    """The contract of `Model` in plain Python, with a NumPy generator in place of a key.
+
+    States are numbers, arrays, or tuples, lists and dictionaries of them. Every call gets a copy
+    of its state, and may change it in place. All randomness must come from `rng`.
+
+    Class attributes are the parameters, and keyword arguments override them. A subclass may write
+    its own `__init__` instead, or be a dataclass.
+    """
+
+    def __init__(self, **parameters: Any) -> None:
+        annotated = (inspect.get_annotations(cls) for cls in type(self).__mro__)
+        declared = set(dir(self)).union(*annotated)
+        for name, value in parameters.items():
+            if name not in declared:
+                raise SteadyError(f"{type(self).__name__} has no parameter {name!r}.")
+            setattr(self, name, value)
+
+    def reset(self, rng: np.random.Generator) -> Any:
+        """Draw a first state."""
+        raise SteadyError(f"{type(self).__name__} needs a method reset(self, rng).")
+
+    def step(self, rng: np.random.Generator, state: Any, action: Any) -> Step:
+        """Take one action."""
+        raise SteadyError(f"{type(self).__name__} needs a method step(self, rng, state, action).")

@@ -1,0 +1,64 @@
+"""What a policy is to maximise."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import ClassVar
+
+from .errors import SteadyError, require_count
+
+
+@dataclass(frozen=True)
+class Discounted:
+    """The sum of rewards, with the one after t steps weighted by `discount` ** t."""
+
+    discount: float
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.discount, Real) and 0 <= self.discount < 1):
+            raise SteadyError(
+                f"Discounted needs a discount of at least 0 and below 1, not {self.discount!r}. "
+                "Without discounting, use Average(), Episodic(max_steps) or FiniteHorizon(horizon)."
+            )
+
+
+@dataclass(frozen=True)
+class FiniteHorizon:
+    """The discounted sum of `horizon` rewards. The best action may depend on the stage."""
+
+    horizon: int
+    discount: float = 1.0
+
+    def __post_init__(self) -> None:
+        require_count("FiniteHorizon's horizon", self.horizon)
+        if not (isinstance(self.discount, Real) and 0 <= self.discount <= 1):
+            raise SteadyError(f"FiniteHorizon needs a discount from 0 to 1, not {self.discount!r}.")
+
+
+@dataclass(frozen=True)
+class Average:
+    """The long-run reward per step. An episode that ends restarts from `reset`."""
+
+    discount: ClassVar[float] = 1.0
+
+
+@dataclass(frozen=True)
+class Episodic:
+    """The total reward until termination, or until `max_steps` steps have been taken."""
+
+    max_steps: int
+    discount: ClassVar[float] = 1.0
+
+    def __post_init__(self) -> None:
+        require_count("Episodic's max_steps", self.max_steps)
+
+
+Objective = Discounted | FiniteHorizon | Average | Episodic
+
+
+def step_limit(objective: Objective) -> int | None:
+    """The number of steps after which the objective itself ends an episode, if it does."""
+    match objective:
+        case FiniteHorizon(horizon=limit) | Episodic(max_steps=limit):
+            return limit
+        case _:
+            return None

@@ -1,0 +1,107 @@
+"""What a planner is given, and what it hands back."""
+
+import math
+import time
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from numbers import Real
+
+import numpy as np
+
+from ..errors import SteadyError, require_count
+from ..runs.progress import Progress, Reporter
+from ..simulation.evaluation import Estimate
+from ..simulation.simulator import Simulator
+from .greedy_policy import GreedyPolicy
+
+
+@dataclass(frozen=True, kw_only=True)
+class Budget:
+    """A limit on planning, final evaluation included. Whichever runs out first ends it."""
+
+    seconds: float | None = None
+    calls: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.calls is not None:
+            require_count("A budget's calls", self.calls)
+        if self.seconds is not None and not (isinstance(self.seconds, Real) and self.seconds > 0):
+            raise SteadyError(f"A budget's seconds must be positive, not {self.seconds!r}.")
+
+
+@dataclass(frozen=True)
+class Job:
+    """One call of `plan`."""
+
+    simulator: Simulator
+    seed: int
+    budget: Budget
+    reporter: Reporter | None = None
+    started: float = field(default_factory=time.perf_counter)
+
+    @property
+    def seconds(self) -> float:
+        return time.perf_counter() - self.started
+
+    @property
+    def calls_left(self) -> float:
+        return (self.budget.calls or math.inf) - self.simulator.calls
+
+    @property
+    def seconds_left(self) -> float:
+        return (self.budget.seconds or math.inf) - self.seconds
+
+    def seeds(self, *purpose: int) -> np.random.SeedSequence:
+        """Randomness that depends only on the job's seed and on `purpose`."""
+        return np.random.SeedSequence((self.seed, 1), spawn_key=purpose)
+
+    def rng(self, *purpose: int) -> np.random.Generator:
+        return np.random.default_rng(self.seeds(*purpose))
+
+    def report(self, activity: str, value: float | None = None) -> None:
+        if self.reporter is not None:
+            self.reporter(Progress(activity, self.simulator.calls, value=value))
+
+
+@dataclass(frozen=True)
+class Extrapolation:
+    """The ℓ1 norms of some queries' weights. A norm of 1 is pure interpolation."""
+
+    mean: float
+    high: float  # the 99th percentile
+    largest: float
+
+    @classmethod
+    def of(cls, norms: np.ndarray) -> "Extrapolation":
+        norms = norms if norms.size else np.ones(1)
+        high = np.quantile(norms, 0.99, method="higher")
+        return cls(float(norms.mean()), float(high), float(norms.max()))
+
+
+@dataclass(frozen=True)
+class Round:
+    """One round of planning. Its `value` served to choose a round, so it is not the result's."""
+
+    anchors: int
+    samples: int  # simulator calls so far
+    seconds: float
+    value: Estimate | None = None
+    extrapolation: Extrapolation | None = None  # at the anchors' successors
+    capped: float = 0.0  # the share of successors whose value was capped
+    kept: bool = True  # whether it replaced the best policy so far
+
+
+@dataclass(frozen=True)
+class Plan:
+    policy: GreedyPolicy
+    history: tuple[Round, ...]
+    stopped: str  # why planning ended, in words
+    value: Estimate | None = None  # only from an exact calculation
+    bound: float | None = None  # Theorem 1's bound on the loss, only where its assumptions hold
+
+
+class Planner(ABC):
+    """A method for `plan`: a frozen dataclass of settings, and `solve`."""
+
+    @abstractmethod
+    def solve(self, job: Job) -> Plan: ...
