@@ -1,4 +1,5 @@
 from . import problems as problems
+from .adapters.cassandra.read import read_pomdp as read_pomdp
 from .errors import SteadyError as SteadyError
 from .interpolation.weights import min_l1_weights as min_l1_weights
 from .model import Model as Model

@@ -66,6 +66,9 @@ class NumpyModel:
     States are numbers, arrays, or tuples, lists and dictionaries of them. Every call gets a copy
     of its state, and may change it in place. All randomness must come from `rng`.
 
+    The optional `step_batch(rng, states, actions)` does many steps at once, and is much faster.
+    Its arguments and the parts of its `Step` have one more axis, the first.
+
     Class attributes are the parameters, and keyword arguments override them. A subclass may write
     its own `__init__` instead, or be a dataclass.
     """

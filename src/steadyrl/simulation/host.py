@@ -15,7 +15,7 @@ from .simulator import Seeds, Simulator, Transitions
 
 
 class HostSimulator(Simulator):
-    """Calls a `NumpyModel` one state at a time."""
+    """Calls a `NumpyModel` one state at a time, or through its `step_batch`."""
 
     def __init__(self, model: NumpyModel) -> None:
         self.model: Any = model
@@ -33,6 +33,23 @@ class HostSimulator(Simulator):
         return self.layout.read(states), np.asarray(probabilities, float)
 
     def raw_step(self, seeds: Seeds, states: Rows, actions: np.ndarray) -> Transitions:
+        if len(states) and provides(self.model, "step_batch"):
+            return self._step_together(seeds, states, actions)
+        return self.step_singly(seeds, states, actions)
+
+    def raw_branch(self, seeds: Seeds, states: Rows, actions: np.ndarray) -> Transitions:
+        if not (len(states) and provides(self.model, "step_batch")):
+            return super().raw_branch(seeds, states, actions)
+        # A batch has one generator, so pairs meet the same noise only in batches of their own.
+        draws = len(seeds)
+        branches = (
+            self._step_together(seeds, state.repeat(draws, 0), action.repeat(draws, 0))
+            for state, action in zip(states[:, None], actions[:, None], strict=True)
+        )
+        return Transitions(*map(np.stack, zip(*branches, strict=True)))
+
+    def step_singly(self, seeds: Seeds, states: Rows, actions: np.ndarray) -> Transitions:
+        """`raw_step` by the model's `step`, even where it has `step_batch`."""
         plain = actions.tolist() if actions.ndim == 1 else actions.copy()
         results = list(map(self.model.step, _generators(seeds), self.layout.items(states), plain))
         steps = [as_step(self.model, result) for result in results]
@@ -87,6 +104,24 @@ class HostSimulator(Simulator):
                 contract.check_mask_shape(self.model, (length,), self.contract.num_actions)
             allowed = np.array(masks, bool)
         return features, allowed
+
+    def _step_together(self, seeds: Seeds, states: Rows, actions: np.ndarray) -> Transitions:
+        rng = np.random.default_rng(seeds[0])
+        result = self.model.step_batch(rng, self.layout.unpack(states), actions.copy())
+        after, *rest = as_step(self.model, result)
+        steps = Transitions(
+            np.empty_like(states), np.empty(len(states)), *np.empty((2, len(states)), bool)
+        )
+        try:
+            rows = self.layout.pack(after).reshape(states.shape)
+            for table, part in zip(steps, (rows, *rest), strict=True):
+                table[:] = part
+        except MISFITS as error:
+            raise SteadyError(
+                f"{self.contract.name}.step_batch must return a Step with one state and reward for "
+                f"each of the {len(states)} that it is given, on the first axis ({error})."
+            ) from None
+        return steps
 
     def _fits(self, step: Any) -> bool:
         try:

@@ -1,0 +1,1 @@
+"""Problems written for other programs: Cassandra files, Gymnasium and gymnax."""

@@ -1,0 +1,1 @@
+"""The `.pomdp` and `.mdp` files of Cassandra's pomdp-solve."""
