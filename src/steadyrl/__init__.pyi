@@ -1,6 +1,10 @@
 from . import problems as problems
 from .adapters.cassandra.read import read_pomdp as read_pomdp
+from .adapters.gym.convert import from_gymnasium as from_gymnasium
+from .adapters.gym.convert import to_gymnasium as to_gymnasium
+from .adapters.gymnax import from_gymnax as from_gymnax
 from .errors import SteadyError as SteadyError
+from .interpolation.greedy import greedy_anchors as greedy_anchors
 from .interpolation.weights import min_l1_weights as min_l1_weights
 from .model import Model as Model
 from .model import NumpyModel as NumpyModel
@@ -12,6 +16,11 @@ from .objectives import FiniteHorizon as FiniteHorizon
 from .planning.job import Budget as Budget
 from .planning.lavier import Lavier as Lavier
 from .planning.plan import plan as plan
+from .planning.published.guarantee import Guarantee as Guarantee
+from .planning.published.lavier import PublishedLavier as PublishedLavier
+from .planning.published.least_squares import LeastSquares as LeastSquares
+from .planning.published.least_squares import Lstd as Lstd
 from .policy import Policy as Policy
 from .simulation.evaluation import compare as compare
 from .simulation.evaluation import evaluate as evaluate
+from .planning.exact import Exact as Exact

@@ -145,7 +145,7 @@ def _require_small(actions: int, states: int, observations: int) -> None:
     if states > _MOST_STATES or beliefs > min(_MOST_STATES_BY_OBSERVATIONS, MOST_CELLS // actions):
         raise SteadyError(
             f"This POMDP has {states:,} states and {observations:,} observations. Planning over "
-            f"beliefs takes up to {_MOST_STATES:,} states, {_MOST_STATES_BY_OBSERVATIONS:,} states × "
-            f"observations, and {MOST_CELLS:,} times the actions too. Use `learn`, or plan on the "
-            "underlying MDP with fully_observed=True (--fully-observed)."
+            f"beliefs takes up to {_MOST_STATES:,} states, {_MOST_STATES_BY_OBSERVATIONS:,} "
+            f"states × observations and {MOST_CELLS:,} states × observations × actions. Use "
+            "`learn`, or plan on the underlying MDP with fully_observed=True (--fully-observed)."
         )

@@ -1,0 +1,1 @@
+"""Gymnasium environments as problems, and models as Gymnasium environments."""

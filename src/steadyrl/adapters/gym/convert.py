@@ -1,0 +1,40 @@
+"""The two conversions. Gymnasium is an extra, so it is imported only when they are called."""
+
+from typing import Any
+
+from ...objectives import Objective
+from ..extras import needs_extra
+
+
+def from_gymnasium(
+    env_or_id: Any,
+    *,
+    objective: Objective | None = None,
+    hidden_state: bool = False,
+    **options: Any,
+) -> Any:
+    """A Gymnasium environment as a problem for `learn` and `evaluate`, and if tabular for `plan`.
+
+    Discrete actions are indices from 0; `action_values` has the environment's own numbers.
+
+    Args:
+        env_or_id: an id or a function that makes an environment, so that many can run side by
+            side; or one environment or vector environment, which is used as it is.
+        objective: by default, the total reward of an episode.
+        hidden_state: whether observations leave something out, so that a policy needs memory.
+        options: for `gymnasium.make`, with an id.
+    """
+    with needs_extra("gymnasium"):
+        from .world import problem_of
+    return problem_of(env_or_id, objective, hidden_state, options)
+
+
+def to_gymnasium(model: Any) -> Any:
+    """A model as a `gymnasium.Env`. Observations keep their structure, as float64 arrays.
+
+    `info["action_mask"]` says which actions are allowed. A forbidden one is replaced by the
+    nearest allowed index, and `info["action"]` is the one that was taken.
+    """
+    with needs_extra("gymnasium"):
+        from .environment import ModelEnv
+    return ModelEnv(model)

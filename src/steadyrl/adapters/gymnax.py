@@ -1,0 +1,82 @@
+"""A gymnax environment as a `Model`."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, PRNGKeyArray
+
+from ..errors import SteadyError
+from ..model import Model, Step
+from ..objectives import Episodic, Objective
+from .extras import needs_extra
+
+
+class Gymnax(Model):
+    """The state is the environment's own state and its observation, which may be noisy."""
+
+    env: Any
+    params: Any
+    objective: Objective
+    hidden_state: bool
+
+    @property
+    def num_actions(self) -> int | None:
+        return getattr(self.env.action_space(self.params), "n", None)
+
+    @property
+    def action_bounds(self) -> tuple[np.ndarray, np.ndarray] | None:
+        space = self.env.action_space(self.params)
+        if not hasattr(space, "low"):
+            return None
+        return np.broadcast_to(space.low, space.shape), np.broadcast_to(space.high, space.shape)
+
+    def reset(self, key: PRNGKeyArray) -> tuple[Any, Any]:
+        observation, state = self.env.reset_env(key, self.params)
+        return state, observation
+
+    def step(self, key: PRNGKeyArray, state: tuple[Any, Any], action: Array) -> Step:
+        # Unlike `step`, `step_env` does not reset, so the last observation is the true one.
+        seen, after, reward, terminated, _ = self.env.step_env(key, state[0], action, self.params)
+        truncated = self.env.is_truncated(after, self.params)
+        return Step((after, seen), jnp.squeeze(reward), terminated, truncated)
+
+    def observe(self, state: tuple[Any, Any]) -> Any:
+        return state[1]
+
+
+def from_gymnax(
+    env: Any,
+    params: Any = None,
+    *,
+    objective: Objective | None = None,
+    hidden_state: bool = False,
+    **changes: Any,
+) -> Gymnax:
+    """A gymnax environment, or the id of one, as a model for `plan`, `learn` and `evaluate`.
+
+    Args:
+        params: by default, the environment's default parameters.
+        objective: by default, the total reward of an episode.
+        hidden_state: whether observations leave something out, so that a policy needs memory.
+        changes: new values for fields of `params`.
+    """
+    if isinstance(env, str):
+        env = _make(env)
+    if not hasattr(env, "is_truncated"):
+        raise SteadyError(f"Expected an environment of gymnax 1.1 or later, or its id: {env!r}.")
+    params = env.default_params if params is None else params
+    if unknown := changes.keys() - vars(params).keys():
+        raise SteadyError(f"{env.name} has no {min(unknown)}. It has {', '.join(vars(params))}.")
+    params = params.replace(**changes) if changes else params
+    objective = objective or Episodic(int(params.max_steps_in_episode))
+    return Gymnax(env, params, objective, hidden_state)
+
+
+def _make(name: str) -> Any:
+    with needs_extra("gymnax"):
+        import gymnax  # pyright: ignore[reportMissingImports]
+    try:
+        return gymnax.make(name)[0]
+    except ValueError as error:
+        raise SteadyError(f"gymnax cannot make {name!r}: {error}") from None
