@@ -21,6 +21,7 @@ from .planning.published.lavier import PublishedLavier as PublishedLavier
 from .planning.published.least_squares import LeastSquares as LeastSquares
 from .planning.published.least_squares import Lstd as Lstd
 from .policy import Policy as Policy
+from .runs.saving import load as load
 from .simulation.evaluation import compare as compare
 from .simulation.evaluation import evaluate as evaluate
 from .planning.exact import Exact as Exact

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..policy import Policy
 from ..simulation.evaluation import Estimate
+from .saving import Folder, save
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -28,3 +29,10 @@ class Result(ABC):
     @abstractmethod
     def plot(self) -> "Figure":
         """A figure of how the run went."""
+
+    def save(self, folder: Folder, *, overwrite: bool = False) -> None:
+        """Write the policy, the settings, the value and the figure. `load` reads the policy back.
+
+        A folder that already holds a result is refused, unless `overwrite` is set.
+        """
+        save(self, folder, overwrite)

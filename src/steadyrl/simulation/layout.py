@@ -44,6 +44,11 @@ class Layout:
         return [f"x{name}" if not name or name[0].isdigit() else name for name in names]
 
     @property
+    def parts(self) -> list[str]:
+        """The names that the model gives to the parts of its example, in the columns' order."""
+        return [path for path in self._paths if path and not path[0].isdigit()]
+
+    @property
     def whole(self) -> np.ndarray:
         """Which columns the example holds as integers or Booleans."""
         return np.repeat([leaf.dtype.kind != "f" for leaf in self._leaves], np.diff(self._edges))

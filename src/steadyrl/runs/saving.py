@@ -1,0 +1,165 @@
+"""A result's folder: its policy, an account of the run, and its figure."""
+
+import dataclasses
+import math
+import os
+from collections.abc import Mapping
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..contract import provides
+from ..errors import SteadyError
+from ..objectives import step_limit
+from ..policy import Policy
+from ..simulation.world import World
+from ..simulation.worlds import world_of
+from .archive import Archive, writing_to
+from .codec import Decoder, Encoder, Json
+
+if TYPE_CHECKING:
+    from .result import Result
+
+Folder = str | os.PathLike[str]
+
+_FIGURE = "figure.png"
+_PACKAGES = ("steadyrl", "jax", "numpy")
+# The account lists an array's numbers up to this many, and otherwise gives its shape.
+_LISTED = 100
+
+
+def save(result: "Result", folder: Folder, overwrite: bool, origin: Json = None) -> None:
+    """See `Result.save`. `origin` is how the command line would make the model again."""
+    folder, policy = Path(folder), result.policy
+    make_room(folder, overwrite)
+    encode = Encoder(lambda world: _reference(world, own=world is policy.observer))
+    document = {
+        "versions": {package: version(package) for package in _PACKAGES},
+        "origin": origin,
+        "model": account(result.model),
+        "method": account(result.method),
+        "seed": int(result.seed),
+        "value": plain(result.value),
+        "samples": int(result.samples),
+        "seconds": result.seconds,
+        "history": plain(result.history),
+        "policy": encode(policy, "policy"),
+    }
+    _archive(folder).write(document, encode.arrays)
+    figure = result.plot()
+    with writing_to(folder):
+        figure.savefig(folder / _FIGURE)
+
+
+def load(folder: Folder, model: Any) -> Policy:
+    """The policy that was saved in a folder, for this model. No code from the folder is run.
+
+    The model's parameters may differ from those at the time, as long as its observations, features,
+    actions and number of stages do not.
+    """
+    return Saved.read(folder).policy(model)
+
+
+@dataclasses.dataclass(frozen=True)
+class Saved:
+    """The checked contents of a result's folder."""
+
+    folder: Path
+    document: dict[str, Any]
+    arrays: dict[str, np.ndarray]
+
+    @classmethod
+    def read(cls, folder: Folder) -> "Saved":
+        return cls(Path(folder), *_archive(Path(folder)).read())
+
+    def policy(self, model: Any) -> Policy:
+        decode = Decoder(self.arrays, lambda reference: self._world(reference, model))
+        policy = decode(self.document.get("policy"))
+        if not isinstance(policy, Policy):
+            raise SteadyError(f"{self.folder} holds no policy. Name the folder of a result.")
+        return policy
+
+    def _world(self, reference: Json, model: Any) -> World:
+        recast = not reference["own"] and provides(model, "planning_model")
+        world = world_of(model.planning_model() if recast else model)
+        for aspect, found in _shape(world).items():
+            if (saved := reference["shape"].get(aspect)) != found:
+                raise SteadyError(
+                    f"The policy in {self.folder} is for {reference['name']} and does not fit this "
+                    f"{world.contract.name}: {aspect} {saved}, but now {found}. Give the model "
+                    "that it was made for, with the same settings."
+                )
+        return world
+
+
+def make_room(folder: Path, overwrite: bool) -> None:
+    """Create a result's folder. One that holds a result is refused, unless `overwrite` is set."""
+    with writing_to(folder):
+        taken = any(path.exists() for path in (*_archive(folder).paths, folder / _FIGURE))
+        if taken and not overwrite:
+            raise SteadyError(
+                f"{folder} already holds a result. Name another folder, or replace it with "
+                "overwrite=True (--overwrite)."
+            )
+        folder.mkdir(parents=True, exist_ok=True)
+    if not os.access(folder, os.W_OK):
+        raise SteadyError(f"Cannot write to {folder}: permission denied. Name another place.")
+
+
+def account(item: Any) -> Json:
+    """A model's or a method's class and settings, for people to read."""
+    fields = plain(item) if dataclasses.is_dataclass(item) else plain(vars(item))
+    return {"class": f"{type(item).__module__}:{type(item).__qualname__}", "fields": fields}
+
+
+def plain(item: Any, depth: int = 4) -> Json:
+    """JSON for people to read. NaN becomes null, and what is large or opaque is only named."""
+    match item:
+        case np.generic():
+            return plain(item.item())
+        case float():
+            return item if math.isfinite(item) else None
+        case None | bool() | int() | str():
+            return item
+        case _ if not depth or isinstance(item, type):
+            pass
+        case _ if dataclasses.is_dataclass(item):
+            return plain({f.name: getattr(item, f.name) for f in dataclasses.fields(item)}, depth)
+        case tuple() if hasattr(item, "_asdict"):
+            return plain(item._asdict(), depth)  # type: ignore[attr-defined]
+        case Mapping():
+            public = (
+                (str(key), part) for key, part in item.items() if not str(key).startswith("_")
+            )
+            return {key: plain(part, depth - 1) for key, part in public}
+        case list() | tuple():
+            return [plain(part, depth - 1) for part in item]
+        case _ if hasattr(item, "__array__") and np.size(item) <= _LISTED:
+            return plain(np.asarray(item).tolist(), depth)
+    return f"<{type(item).__name__}>"
+
+
+def _archive(folder: Path) -> Archive:
+    return Archive(folder, "result")
+
+
+def _reference(world: World, own: bool) -> Json:
+    """A world is the model's `own`, or else that of its `planning_model`."""
+    return {"own": own, "name": world.contract.name, "shape": _shape(world)}
+
+
+def _shape(world: World) -> dict[str, Json]:
+    """All that a policy takes for granted about its model, by the words for a mismatch."""
+    contract, layout = world.contract, world.observation_layout
+    features, _ = world.describe(layout.gather([layout.example]))
+    bounds = contract.action_bounds and [bound.tolist() for bound in contract.action_bounds]
+    return {
+        "the observation's size was": layout.width,
+        "the observation's parts were": layout.parts,
+        "the number of features was": features.shape[1],
+        "the actions were": bounds or [str(label) for label in contract.action_values],
+        "the objective was": type(contract.objective).__name__,
+        "the limit on steps was": step_limit(contract.objective),
+    }
