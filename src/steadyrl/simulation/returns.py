@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..objectives import Average, step_limit
+from ..objectives import Average, Discounted, step_limit
 from ..policy import Policy
 from .rollouts import roll
 from .world import Lanes, World
@@ -46,12 +46,12 @@ def sample_returns(
     A long-run average that has not settled is followed for up to `patience` times as long.
     """
     objective = world.contract.objective
-    length = episode_length(world, steps)
+    length, endless = episode_length(world, steps), isinstance(objective, Discounted)
     waves: list[list[Returns]] = []
     spent = count = 0
     while count < _FEWEST_LANES or (spent + length <= steps and count < 8 * _MOST_LANES):
         # Episodes may end early, so later waves are sized by the lengths seen so far.
-        wanted = (steps - spent) * count // spent if count else steps // length
+        wanted = (steps - spent) * count // spent if count else steps // (length + endless)
         if count >= _FEWEST_LANES and wanted < count // 8:
             break
         noise, choices = seed.spawn(2)
@@ -62,7 +62,6 @@ def sample_returns(
             if isinstance(objective, Average):
                 wave.append(_average(lanes, policy, rng, length, patience))
             else:
-                endless = step_limit(objective) is None
                 wave.append(_total(lanes, policy, rng, length, objective.discount, endless))
         waves.append(wave)
         spent += max(returns.steps for returns in wave)
