@@ -37,6 +37,8 @@ class Model(eqx.Module):
     - `outcomes(state, action)`: `(Step, probabilities)` on a fixed leading axis, padded with zeros.
     - `starts()`: `(states, probabilities)`, the exact distribution of `reset`.
     - `sample_state(key)`: a state from anywhere that matters, where rollouts would not get there.
+    - `action_features(observations, time)`: for the published planners, φ_t(s, a) of a whole batch,
+      in NumPy, shaped (observations, actions, d). By default, quadratics of `features` per action.
     - `action_values`: a label for each action, used in what people read.
     """
 

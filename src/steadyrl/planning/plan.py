@@ -20,6 +20,7 @@ def plan(
     *,
     seed: int = 0,
     budget: Budget | None = None,
+    evaluation_steps: int | None = None,
     progress: Reporter | None = None,
 ) -> PlanResult:
     """Find a good policy for a model that can be started from any state.
@@ -27,6 +28,7 @@ def plan(
     Args:
         budget: a limit on time or simulator calls. Without one, the default planner stops when
             more effort gains nothing measurable.
+        evaluation_steps: about how many steps measure the policy, as `steps` does in `evaluate`.
         progress: called with a `Progress` as planning goes on.
     """
     if not isinstance(method, Planner):
@@ -34,12 +36,14 @@ def plan(
     if not isinstance(budget, Budget | None):
         raise SteadyError("Say what the budget counts: Budget(seconds=...) or Budget(calls=...).")
     require_count("seed", seed, least=0)
+    if evaluation_steps is not None:
+        require_count("evaluation_steps", evaluation_steps)
     job = Job(plannable(model), seed, budget or Budget(), progress)
     found = method.solve(job)
     value = found.value
     if value is None:
         job.report("measuring the policy")
-        steps = int(min(default_steps(job.simulator), job.calls_left))
+        steps = int(min(evaluation_steps or default_steps(job.simulator), job.calls_left))
         value = Estimate.of(sample_returns(job.simulator, [found.policy], job.seeds(), steps)[0])
     return PlanResult(
         policy=model.acting_policy(found.policy) if recasts(model) else found.policy,
