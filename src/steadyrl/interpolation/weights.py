@@ -2,69 +2,182 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-import scipy.linalg
+from jax import Array
+from jaxtyping import Bool, Float, Int
+from numpy.typing import ArrayLike
 
-from steadyrl.errors import SteadyError
-from steadyrl.interpolation import simplex
+from ..errors import SteadyError
+from .batches import BatchSolver, power_of_two
+from .lanes import take
+from .simplex import Solution, minimise
+from .span import Span, as_numbers, as_points, spanning_order
 
-LANES = 32
+# Anchors are padded to a power of two, and to at least this, below which pricing costs nothing.
+LEAST_ANCHORS = 32
+# Pricing keeps an anchor's index in the 23 bits of a float32's fraction.
+MOST_ANCHORS = 2**20
+# The objective is proven to be within the first of these shares of the optimum. Anchors that almost
+# coincide can put that beyond float64, and the queries that meet them move down the list.
+TOLERANCES = (1e-9, 1e-8, 1e-7, 1e-6, 1e-5, 1e-4)
+# The centre starts along the query, this share of the way to the edge of the feasible duals, and
+# each pivot moves it this share of the way to that edge. Pivot counts are flat around both values.
+FIRST_CENTRE, CENTRE_STEP = 0.9, 0.15
+
+Costs = ArrayLike | Callable[[Array], Array] | None
 
 
 @dataclass(frozen=True)
 class Weights:
-    """Sparse weights: query q is `weights[q] @ anchors[indices[q]]`."""
+    """Sparse weights: query q equals `weights[q] @ anchors[indices[q]]`.
 
-    indices: np.ndarray
-    weights: np.ndarray
-    norm: np.ndarray
-    in_span: np.ndarray
+    Attributes:
+        indices: The anchors of each query. Some may have a weight of zero.
+        weights: Their weights θ, all zero for a query outside the span.
+        norm: The amplification ‖θ‖₁, without costs; infinite outside the span.
+        in_span: Whether any combination of the anchors gives the query.
+    """
 
+    indices: Int[np.ndarray, "queries m"]
+    weights: Float[np.ndarray, "queries m"]
+    norm: Float[np.ndarray, " queries"]
+    in_span: Bool[np.ndarray, " queries"]
 
-def in_blocks(solve: Callable, *arrays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Solve padded blocks of rows."""
-    count = len(arrays[0])
-    parts = []
-    with jax.enable_x64():
-        for start in range(0, count, LANES):
-            rows = np.minimum(np.arange(start, start + LANES), count - 1)
-            parts.append(solve(*(array[rows] for array in arrays)))
-    indices, weights, done = (np.concatenate(part)[:count] for part in zip(*parts, strict=True))
-    if not done.all():
-        raise SteadyError("The ℓ1 solver did not converge. Rescale the features.")
-    return indices, weights
-
-
-_solve = jax.jit(jax.vmap(simplex.solve, (None, 0, 0, None, None)))
+    @classmethod
+    def of(cls, indices: np.ndarray, weights: np.ndarray, in_span: np.ndarray) -> "Weights":
+        """Weights with their norms worked out."""
+        norm = np.einsum("nm->n", np.abs(weights))
+        return cls(indices, weights, np.where(in_span, norm, np.inf), in_span)
 
 
-def min_l1_weights(anchors: Any, queries: Any, costs: Any = None) -> Weights:
-    """Write each query as the combination of anchors with the least Σ cost·|weight|."""
-    anchors, queries = np.asarray(anchors, float), np.asarray(queries, float)
+def min_l1_weights(anchors: ArrayLike, queries: ArrayLike, costs: Costs = None) -> Weights:
+    """Write each query as the cheapest combination of the anchors.
+
+    Solves θ = argmin Σ c_i |θ_i| subject to Σ θ_i anchors_i = query, in float64. With unit costs
+    this is equation 3 of Zanette et al. (2019), "Limiting Extrapolation in Linear Approximate Value
+    Iteration".
+
+    >>> min_l1_weights([[1, 0], [0, 1], [1, 1]], [[2, 2], [1, -1]]).norm.round(9)
+    array([2., 2.])
+
+    Args:
+        anchors: Shape (K, d).
+        queries: Shape (n, d).
+        costs: Positive costs c, of shape (K,) or (n, K), or a JAX function from one query to its K
+            costs, which spares the memory of the whole table. All 1 by default.
+
+    Returns:
+        Weights on m anchors per query, where m is the rank of the anchors.
+    """
+    anchors = as_points(anchors, "anchors")
+    queries = as_points(queries, "queries", anchors.shape[1])
+    if len(anchors) > MOST_ANCHORS:
+        raise SteadyError(f"There are {len(anchors):,} anchors. Give at most {MOST_ANCHORS:,}.")
+    if not callable(costs):
+        costs = _as_costs(np.ones(len(anchors)) if costs is None else costs, queries, len(anchors))
+    span = Span(anchors)
+    in_span = span.contains(queries)
+    if span.rank == 0 or len(queries) == 0:
+        nothing = np.zeros((len(queries), span.rank))
+        return Weights.of(nothing.astype(np.int32), nothing, in_span)
+
+    columns = span.coordinates(anchors)
+    # Padding repeats anchors, which changes no solution.
+    order = np.resize(spanning_order(columns), max(power_of_two(len(anchors)), LEAST_ANCHORS))
+    shared = costs[order] if isinstance(costs, np.ndarray) and costs.ndim == 1 else None
+    problem = _Problem(columns[order], np.linalg.inv(columns[order[: span.rank]].T), shared)
+    solver = BatchSolver(problem, span.rank + (len(order) if shared is None else 0), TOLERANCES)
     if callable(costs):
-        with jax.enable_x64():
-            costs = jax.vmap(costs)(queries)
-    costs = np.asarray(1.0 if costs is None else costs, float)
-    costs = np.broadcast_to(costs, (len(queries), len(anchors)))
-    scale = np.abs(anchors).max(0)
-    scale[scale == 0] = 1
-    anchors, queries = anchors / scale, queries / scale
-    _, values, axes = np.linalg.svd(anchors, full_matrices=False)
-    axes = axes[values > 1e-11 * values[0]]
-    columns, targets = anchors @ axes.T, queries @ axes.T
-    in_span = np.abs(targets @ axes - queries).max(1) <= 1e-9 * np.abs(queries).max(1)
-    indices, weights = np.zeros(targets.shape, int), np.zeros(targets.shape)
-    if targets.size:
-        basis = scipy.linalg.qr(columns.T, mode="r", pivoting=True)[1][: len(axes)].astype(int)
-        inverse = np.linalg.inv(columns[basis].T)
-        padding = ((0, -len(columns) % 64), (0, 0))
-        columns = np.pad(columns, padding)
-        costs = np.pad(costs, padding[::-1], constant_values=1)
-        indices, weights = in_blocks(
-            lambda c, q: _solve(columns, c, q, basis, inverse), costs, targets
+        costs_of = _tabulate(costs, queries, len(anchors), solver.capacity)
+    else:
+        costs_of = costs.__getitem__
+
+    def inputs(rows: slice) -> np.ndarray:
+        targets = span.coordinates(queries[rows]) * in_span[rows, None]
+        return targets if shared is not None else np.hstack([targets, costs_of(rows)[:, order]])
+
+    positions, weights = solver.solve(len(queries), inputs)
+    return Weights.of(order[positions], weights, in_span)
+
+
+def _as_costs(values: ArrayLike, queries: np.ndarray, anchors: int) -> np.ndarray:
+    costs = as_numbers(values, "costs")
+    if costs.shape not in ((anchors,), (len(queries), anchors)):
+        raise SteadyError(
+            f"The costs have shape {costs.shape}. Give one per anchor, in shape ({anchors},), or "
+            f"a row of them per query, in shape ({len(queries)}, {anchors})."
         )
-    weights[~in_span] = 0
-    return Weights(indices, weights, np.where(in_span, np.abs(weights).sum(1), np.inf), in_span)
+    for cost in costs.min(initial=1), costs.max(initial=1):
+        if not 0 < cost < np.inf:
+            raise SteadyError(f"An anchor has the cost {cost}. Make all costs positive and finite.")
+    return costs
+
+
+def _tabulate(
+    costs: Callable[[Array], Array], queries: np.ndarray, anchors: int, capacity: int
+) -> Callable[[slice], np.ndarray]:
+    """Turn a function of one query into checked costs for a batch, compiled for one shape."""
+    batched = jax.jit(jax.vmap(costs))
+
+    def costs_of(rows: slice) -> np.ndarray:
+        batch = queries[rows]
+        try:
+            with jax.enable_x64():
+                table = np.asarray(batched(np.resize(batch, (capacity, batch.shape[1]))))
+        except jax.errors.JAXTypeError as error:
+            raise SteadyError(
+                "JAX cannot trace the cost function. Write it with jax.numpy, or give its values."
+            ) from error
+        if table.shape[1:] != (anchors,):
+            raise SteadyError(
+                f"The cost function returned shape {table.shape[1:]}. Return one cost per anchor, "
+                f"in shape ({anchors},)."
+            )
+        return _as_costs(table[: len(batch)], batch, anchors)
+
+    return costs_of
+
+
+class _Problem(NamedTuple):
+    """Anchors led by a basis, and their costs unless each query's inputs end with its own."""
+
+    anchors: Float[np.ndarray, "anchors m"]
+    inverse: Float[np.ndarray, "m m"]
+    costs: Float[np.ndarray, " anchors"] | None
+
+    @property
+    def size(self) -> int:
+        return len(self.inverse)
+
+    @property
+    def lane_bytes(self) -> int:
+        return 8 * (self.size**2 + 3 * len(self.anchors))
+
+    def solve(self, inputs: Array, tolerance: Array) -> Solution:
+        query = inputs[: self.size]
+        costs = inputs[self.size :] if self.costs is None else self.costs[:, None]
+        candidates = _AllAnchors(jnp.asarray(self.anchors), jnp.asarray(costs))
+        along = candidates.prices(query)
+        edge = (jnp.abs(along) / costs).max(axis=0)
+        centre = along * jnp.where(edge > 0, FIRST_CENTRE / edge, 0)
+        return minimise(candidates, query, self.inverse, centre, tolerance)
+
+
+class _AllAnchors(NamedTuple):
+    """Every lane has the same candidates, so one matrix product prices them all."""
+
+    anchors: Float[Array, "anchors m"]
+    costs: Float[Array, "anchors #lanes"]
+
+    def columns(self, indices: Array) -> Array:
+        return jnp.moveaxis(take(self.anchors, indices), -1, 0)
+
+    def prices(self, dual: Array) -> Array:
+        return self.anchors @ dual
+
+    def recentre(self, centre: Array, prices: Array, reach: Array) -> Array:
+        return centre + CENTRE_STEP * reach * (prices - centre)
