@@ -6,6 +6,16 @@ from .adapters.gymnax import from_gymnax as from_gymnax
 from .errors import SteadyError as SteadyError
 from .interpolation.greedy import greedy_anchors as greedy_anchors
 from .interpolation.weights import min_l1_weights as min_l1_weights
+from .learning.actor_critic import SmdActorCritic as SmdActorCritic
+from .learning.conjugate import ConjPomdp as ConjPomdp
+from .learning.exact import exact_gradient as exact_gradient
+from .learning.learn import learn as learn
+from .learning.online import ActionGradientSmd as ActionGradientSmd
+from .learning.online import NaturalPomdp as NaturalPomdp
+from .learning.online import OlPomdp as OlPomdp
+from .learning.online import SmdPomdp as SmdPomdp
+from .learning.smd import smd as smd
+from .learning.training import LearningError as LearningError
 from .model import Model as Model
 from .model import NumpyModel as NumpyModel
 from .model import Step as Step
@@ -13,6 +23,7 @@ from .objectives import Average as Average
 from .objectives import Discounted as Discounted
 from .objectives import Episodic as Episodic
 from .objectives import FiniteHorizon as FiniteHorizon
+from .planning.exact import Exact as Exact
 from .planning.job import Budget as Budget
 from .planning.lavier import Lavier as Lavier
 from .planning.plan import plan as plan
@@ -24,4 +35,3 @@ from .policy import Policy as Policy
 from .runs.saving import load as load
 from .simulation.evaluation import compare as compare
 from .simulation.evaluation import evaluate as evaluate
-from .planning.exact import Exact as Exact

@@ -1,13 +1,19 @@
 """The built-in models. `BUILT_IN` maps each command-line name to its class."""
 
 from ..model import Model
+from .acrobot import Acrobot
 from .american_put import AmericanPut
 from .bandit_chain import BanditChain
+from .call_admission import CallAdmission
+from .cartpole import Cartpole
 from .chain import Chain
 from .lost_sales import LostSales
 from .max_call import MaxCall
 from .mountain_car import MountainCar
+from .pendulum import Pendulum
 from .perishable import Perishable
+from .puck_world import PuckWorld
+from .three_state import ThreeState, ThreeStateHard
 from .two_state import TwoState
 
 BUILT_IN: dict[str, type[Model]] = {
@@ -19,4 +25,11 @@ BUILT_IN: dict[str, type[Model]] = {
     "two-state": TwoState,
     "chain": Chain,
     "bandit-chain": BanditChain,
+    "three-state": ThreeState,
+    "three-state-hard": ThreeStateHard,
+    "puck-world": PuckWorld,
+    "call-admission": CallAdmission,
+    "cartpole": Cartpole,
+    "acrobot": Acrobot,
+    "pendulum": Pendulum,
 }

@@ -1,0 +1,1 @@
+"""Learning from a stream of experience: policy gradient with stochastic meta-descent."""

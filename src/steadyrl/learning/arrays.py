@@ -1,0 +1,28 @@
+"""Helpers for code that runs both in NumPy, on the host, and in JAX, compiled."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+
+def namespace(*arrays: Any) -> Any:
+    """`jax.numpy` if any of these is a JAX array, and `numpy` otherwise."""
+    return jnp if any(isinstance(array, jax.Array) for array in arrays) else np
+
+
+def select(condition: Any, chosen: Any, otherwise: Any) -> Any:
+    """`where` over two trees. The condition covers the leading axes of their arrays."""
+
+    def one(first: Any, second: Any) -> Any:
+        extra = (1,) * (np.ndim(second) - np.ndim(condition))
+        where = namespace(condition, first, second).where
+        return where(condition.reshape(condition.shape + extra), first, second)
+
+    return jax.tree.map(one, chosen, otherwise)
+
+
+def take(tree: Any, index: Any) -> Any:
+    """Index every array of a tree."""
+    return jax.tree.map(lambda leaf: leaf[index], tree)

@@ -1,0 +1,255 @@
+"""The driver for JAX models: simulation and learning in one compiled loop."""
+
+import os
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from .. import contract
+from ..model import Model
+from ..simulation.tracing import cast_like, example_state, explain_tracing, typed_step
+from .arrays import select
+from .batching import Batching, RunsFirst, RunsLast
+from .driver import Driver, Fault, Reading, Runs, as_key, reading, run_seed
+from .learner import Learner, PeriodicLearner, act
+from .task import Episodes, Task, Transition
+
+# Noise is drawn for a *round* of about this many ticks at once, which is far cheaper.
+_ROUND_TICKS = 64
+# Runs of a learner that updates at every step are too small to fill a core one at a time.
+_CPU_GROUP, _ACCELERATOR_GROUP = 32, 4096
+# The steps of a chunk, over all its runs: about a second on a CPU.
+_ONLINE_CHUNK, _BLOCK_CHUNK = 2**21, 2**15
+_PROBLEMS = (
+    "a reward is NaN or infinite",
+    "an observation's features are NaN or infinite",
+    "an observation allows no action; allow one, or end the episode with terminated=True",
+)
+_NO_FAULT = np.iinfo(np.int32).max
+
+
+class Scene(NamedTuple):
+    """One run's episodes in progress, and what its controller sees of them."""
+
+    states: Any
+    episodes: Episodes
+    inputs: Array
+    allowed: Array
+
+
+class Stream(NamedTuple):
+    scene: Scene
+    seed: Array  # the run's
+    key: Array  # the current trial's, as data
+
+
+class Ledger(NamedTuple):
+    """What a chunk has found so far, for one run."""
+
+    tally: Array
+    fault: Array  # of the first fault: its step in the chunk × 4 + its place in _PROBLEMS
+
+
+class CompiledDriver(Driver):
+    def __init__(self, model: Model, learner: Learner, task: Task, runs: int) -> None:
+        self.learner, self.task, self.lanes = learner, task, learner.lanes
+        online, on_cpu = self.block_steps == 1, jax.default_backend() == "cpu"
+        self.workers = (os.cpu_count() or 1) if on_cpu else 1
+        self.group_size = min(runs, (_CPU_GROUP if online else 1) if on_cpu else _ACCELERATOR_GROUP)
+        steps = _ONLINE_CHUNK // _CPU_GROUP if online else _BLOCK_CHUNK
+        self.chunk = max(steps // self.block_steps, 1)
+        batching = RunsLast() if online and self.group_size > 1 else RunsFirst()
+        self._program = Program(model, learner, task, batching, example_state(model))
+
+    def start(self, seed: int, runs: Sequence[int]) -> Runs:
+        # The last group is padded, so that every run goes through the same program.
+        seeds = np.array([run_seed(seed, run) for run in np.resize(runs, self.group_size).tolist()])
+        with explain_tracing(self._program.model):
+            return _start(self._program, seeds.T if self._program.batching == RunsLast() else seeds)
+
+    def advance(self, runs: Runs, start: int, stop: int) -> tuple[Runs, np.ndarray]:
+        learner, program = self.learner, self._program
+        origin = start - start % learner.period if isinstance(learner, PeriodicLearner) else 0
+        first_round, skipped = divmod(start - origin, program.round_blocks)
+        with explain_tracing(program.model):
+            runs, ledger = _advance(
+                program, runs, np.uint32(first_round), np.int32(skipped), np.int32(stop - start)
+            )
+        tally, faults = program.batching.to_host(ledger)
+        if (fault := int(faults.min())) != _NO_FAULT:
+            step = start * self.block_steps + fault // 4 + 1
+            raise Fault(int(faults.argmin()), step, _PROBLEMS[fault % 4])
+        return runs, tally.astype(float)
+
+    def conclude(self, runs: Runs) -> Runs:
+        return _conclude(self._program, runs)
+
+    def read(self, runs: Runs) -> Reading:
+        return self._program.batching.to_host(_read(self._program, runs.learner))
+
+
+class Program(eqx.Module):
+    """The pieces of the loop. All but `block` and `tick` are written for one run."""
+
+    model: Model
+    learner: Any
+    task: Task
+    batching: Batching
+    example: Any
+
+    @property
+    def ticks(self) -> int:
+        return self.learner.ticks(self.learner.lanes)
+
+    @property
+    def round_blocks(self) -> int:
+        return max(_ROUND_TICKS // self.ticks, 1)
+
+    def look(self, states: Any, episodes: Episodes) -> Scene:
+        def describe(state: Any) -> tuple[Array, Array]:
+            seen = contract.observe(self.model, state)
+            return contract.features(self.model, seen), contract.allowed(self.model, seen)
+
+        features, allowed = jax.vmap(describe)(states)
+        inputs = self.task.inputs(features, episodes.memory, episodes.stage)
+        return Scene(states, episodes, inputs, allowed)
+
+    def opening(self, keys: Array) -> Scene:
+        def reset(key: Array) -> Any:
+            return cast_like(self.model, self.model.reset(as_key(key)), self.example, "reset")
+
+        return self.look(jax.vmap(reset)(keys), self.task.fresh(len(keys), jnp))
+
+    def stream(self, seed: Array, trial: Array | int) -> Stream:
+        words = jax.random.bits(
+            jax.random.fold_in(as_key(seed), trial + 1), (1 + self.learner.lanes, 2), jnp.uint32
+        )
+        return Stream(self.opening(words[1:]), seed, words[0])
+
+    def noise(self, key: Array, round_: Array) -> tuple[Array, Array, Array]:
+        """For each tick and lane of a round: noise for a choice, and keys to step and restart."""
+        shape = (self.round_blocks * self.ticks, self.learner.lanes)
+        choose, step, restart = jax.random.split(jax.random.fold_in(as_key(key), round_), 3)
+        keys = (jax.random.bits(key, (*shape, 2), jnp.uint32) for key in (step, restart))
+        return self.task.distribution.noise(choose, shape), *keys  # type: ignore[return-value]
+
+    def move(self, state: Any, scene: Scene, noise: Array, keys: Array) -> tuple:
+        """Choose and step. Lanes that ended are left where they ended."""
+        task, network = self.task, self.learner.acting_network(self.task, state)
+        choice = act(task, network, scene.inputs, scene.allowed, noise)
+        step = jax.vmap(lambda key, *given: typed_step(self.model, as_key(key), *given))(
+            keys, scene.states, task.distribution.action(choice)
+        )
+        episodes = task.proceed(scene.episodes, scene.inputs, choice, step.reward)
+        ended, terminal, cut = task.endings(episodes, step.terminated, step.truncated)
+        after = self.look(step.state, episodes)
+        taken = Transition(
+            scene.inputs, scene.allowed, choice, step.reward, after.inputs, terminal, cut
+        )
+        return after, taken, ended, step.terminated, task.tally(episodes, ended)
+
+    def restart(self, scene: Scene, ended: Array, keys: Array) -> Scene:
+        return select(ended, self.opening(keys), scene)
+
+    def tick(self, state: Any, scene: Scene, noise: Any, index: Array) -> tuple[Scene, tuple]:
+        each = self.batching.map
+        noise, step_keys, restart_keys = each(partial(_at, index))(noise)
+        scene, taken, ended, terminated, tally = each(self.move)(state, scene, noise, step_keys)
+        scene = jax.lax.cond(
+            ended.any(), each(self.restart), lambda scene, *_: scene, scene, ended, restart_keys
+        )
+        next_inputs = each(select)(terminated, scene.inputs, taken.next_inputs)
+        return scene, (taken._replace(next_inputs=next_inputs), tally)
+
+    def block(self, carry: tuple, noise: Any, index: Array, done: Array, steps: Array) -> tuple:
+        """Act for block `index` of a round, and update. The chunk has `done` blocks before it."""
+        state, scene, ledger = carry
+        ticks = index * self.ticks + jnp.arange(self.ticks)
+        scene, stacked = jax.lax.scan(
+            lambda scene, tick: self.tick(state, scene, noise, tick),
+            scene,
+            ticks,
+            unroll=self.ticks == 1,
+        )
+
+        def learn(state: Any, ledger: Ledger, block: Transition, tallies: Array) -> tuple:
+            fault = jnp.minimum(ledger.fault, _first_fault(block, done))
+            state = self.learner.update(self.task, state, block, steps)
+            return state, Ledger(ledger.tally + tallies.sum(0), fault)
+
+        if self.batching == RunsFirst():
+            stacked = jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), stacked)
+        state, ledger = self.batching.map(learn)(state, ledger, *stacked)
+        return state, scene, ledger
+
+
+def _at(index: Array, tree: Any) -> Any:
+    return jax.tree.map(lambda leaf: jax.lax.dynamic_index_in_dim(leaf, index, 0, False), tree)
+
+
+def _first_fault(block: Transition, blocks_before: Array) -> Array:
+    seen = jnp.isfinite(block.inputs).all(-1) & jnp.isfinite(block.next_inputs).all(-1)
+    free = block.allowed.any(-1) | (block.allowed.shape[-1] == 0)
+    size = block.reward.size
+    steps = blocks_before * size + jnp.arange(size, dtype=jnp.int32).reshape(block.reward.shape)
+    fault = jnp.where(jnp.isfinite(block.reward), _NO_FAULT, 4 * steps)
+    return jnp.where(seen, jnp.where(free, fault, 4 * steps + 2), 4 * steps + 1).min()
+
+
+@eqx.filter_jit
+def _start(program: Program, seeds: Array) -> Runs:
+    def one(seed: Array) -> Runs:
+        key, learner = jax.random.fold_in(as_key(seed), 0), program.learner
+        return Runs(learner.init(program.task, learner.lanes, key), program.stream(seed, 0))
+
+    return jax.tree.map(lambda leaf: leaf.astype(leaf.dtype), program.batching.map(one)(seeds))
+
+
+@eqx.filter_jit
+def _advance(
+    program: Program, runs: Runs, first_round: Array, skipped: Array, blocks: Array
+) -> tuple[Runs, Ledger]:
+    """Run `blocks` blocks, starting `skipped` blocks into a round."""
+    each, per_round = program.batching.map, program.round_blocks
+    block_steps = program.ticks * program.learner.lanes
+
+    def round_(number: Array, carry: tuple) -> tuple:
+        absolute, offset = first_round + number.astype(jnp.uint32), number * per_round - skipped
+        noise = each(lambda key: program.noise(key, absolute))(runs.world.key)
+
+        def block(index: Array, carry: tuple) -> tuple:
+            steps = (absolute.astype(float) * per_round + index + 1) * block_steps
+            return program.block(carry, noise, index, offset + index, steps)
+
+        # Each round is summed on its own first, which keeps float32's rounding small.
+        state, scene, before = carry
+        carry = state, scene, before._replace(tally=jnp.zeros_like(before.tally))
+        bounds = jnp.maximum(-offset, 0), jnp.minimum(blocks - offset, per_round)
+        state, scene, ledger = jax.lax.fori_loop(*bounds, block, carry)
+        return state, scene, ledger._replace(tally=before.tally + ledger.tally)
+
+    ledger = each(lambda _: Ledger(jnp.zeros(2), jnp.int32(_NO_FAULT)))(runs.world.key)
+    rounds = (skipped + blocks + per_round - 1) // per_round
+    carry = runs.learner, runs.world.scene, ledger
+    state, scene, ledger = jax.lax.fori_loop(jnp.int32(0), rounds, round_, carry)
+    return Runs(state, runs.world._replace(scene=scene)), ledger
+
+
+@eqx.filter_jit
+def _conclude(program: Program, runs: Runs) -> Runs:
+    def one(run: Runs) -> Runs:
+        state, trial = program.learner.conclude(run.learner)
+        return Runs(state, program.stream(run.world.seed, trial))
+
+    return program.batching.map(one)(runs)
+
+
+@eqx.filter_jit
+def _read(program: Program, states: Any) -> Reading:
+    return program.batching.map(partial(reading, program.learner, program.task))(states)

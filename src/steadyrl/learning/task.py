@@ -1,0 +1,139 @@
+"""A problem as a learner sees it: inputs, choices, and when and how episodes end."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ..contract import Contract
+from ..objectives import Average, Discounted, FiniteHorizon, Objective, step_limit
+from . import memory
+from .arrays import namespace
+from .distributions import Distribution, Gaussian, Softmax
+
+# Where the objective has no discount and no near end, a critic looks about this far ahead.
+FORESIGHT = 100
+# A discounted episode restarts after this many times 1 / (1 − discount) steps, when under 1% of
+# its weight is left. Otherwise the states near the start, which matter most, are seen only once.
+_DISCOUNTED_SPANS = 5
+_LONGEST_EPISODE = 2**31 - 1  # stages are counted in 32 bits
+
+
+class Transition(NamedTuple):
+    """Steps of experience. A block of them has the leading axes (ticks, lanes)."""
+
+    inputs: Any
+    allowed: Any
+    choice: Any
+    reward: Any
+    next_inputs: Any  # after a truncation, those of the true last observation
+    terminal: Any  # nothing is earned afterwards
+    cut: Any  # the next step in this lane does not continue this one
+
+
+class Episodes(NamedTuple):
+    """What is kept about the episodes in progress, one for each lane."""
+
+    memory: Any
+    stage: Any
+    earned: Any
+
+
+@dataclass(frozen=True)
+class Task:
+    """All that a learner knows of a problem. Its methods work in NumPy and in JAX."""
+
+    objective: Objective
+    distribution: Distribution
+    features: int
+    remembers: bool = False
+
+    @classmethod
+    def of(cls, contract: Contract, features: int, *, remembers: bool = False) -> "Task":
+        distribution = Softmax(contract.num_actions)
+        if contract.action_bounds is not None:
+            low, high = contract.action_bounds
+            distribution = Gaussian(
+                tuple(low.ravel().tolist()), tuple(high.ravel().tolist()), low.shape
+            )
+        return cls(contract.objective, distribution, features, remembers)
+
+    @property
+    def timed(self) -> bool:
+        """Whether the policy is told the stage."""
+        return isinstance(self.objective, FiniteHorizon)
+
+    @property
+    def continuing(self) -> bool:
+        """Whether what is earned after a restart counts too."""
+        return isinstance(self.objective, Average)
+
+    @property
+    def limit(self) -> int | None:
+        """The number of steps after which an episode is restarted."""
+        limit = step_limit(self.objective)
+        if isinstance(self.objective, Discounted):
+            limit = math.ceil(_DISCOUNTED_SPANS / (1 - self.objective.discount))
+        return limit and min(limit, _LONGEST_EPISODE)
+
+    @property
+    def limit_is_final(self) -> bool:
+        """Whether the limit ends what can be earned. A distant one is only a truncation."""
+        return self.timed or (step_limit(self.objective) or math.inf) <= FORESIGHT
+
+    @property
+    def discount(self) -> float:
+        """The discount that a critic should use."""
+        if isinstance(self.objective, Discounted) or self.limit_is_final:
+            return self.objective.discount
+        return 1 - 1 / FORESIGHT
+
+    @property
+    def memory_size(self) -> int:
+        actions = self.distribution
+        encoded = actions.count if isinstance(actions, Softmax) else len(actions.low)
+        return self.remembers * memory.SLOTS * (self.features + encoded)
+
+    @property
+    def input_size(self) -> int:
+        return self.features + self.memory_size + 2 * self.timed
+
+    def inputs(self, features: Any, memory: Any, stage: Any) -> Any:
+        """The network's inputs: the features, the memory, and the time left if that matters."""
+        xp, parts = namespace(features, stage), [features, memory]
+        if isinstance(self.objective, FiniteHorizon):
+            # The reciprocal tells the last few stages apart, where policies change fastest.
+            left = (self.objective.horizon - stage)[..., None]
+            parts += [left / self.objective.horizon, 1 / (1 + left)]
+        return xp.concatenate(parts, -1)
+
+    def remember(self, before: Any, features: Any, choice: Any) -> Any:
+        if not self.remembers:
+            return before
+        event = [features, self.distribution.encode(choice)]
+        return memory.remember(before, namespace(*event).concatenate(event, -1))
+
+    def fresh(self, lanes: int, xp: Any) -> Episodes:
+        return Episodes(xp.zeros((lanes, self.memory_size)), xp.zeros(lanes, int), xp.zeros(lanes))
+
+    def proceed(self, episodes: Episodes, inputs: Any, choice: Any, reward: Any) -> Episodes:
+        """The episodes after one more step, whether or not it ended them."""
+        if self.continuing:
+            stage, earned = episodes.stage, reward
+        else:
+            stage = episodes.stage + 1
+            earned = episodes.earned + self.objective.discount**episodes.stage * reward
+        remembered = self.remember(episodes.memory, inputs[..., : self.features], choice)
+        return Episodes(remembered, stage, earned)
+
+    def endings(self, episodes: Episodes, terminated: Any, truncated: Any) -> tuple[Any, Any, Any]:
+        """Which lanes must restart, and a transition's `terminal` and `cut`."""
+        if self.continuing:
+            return terminated | truncated, terminated & False, truncated & ~terminated
+        expired = episodes.stage >= self.limit
+        ended = terminated | truncated | expired
+        return ended, terminated | (expired & self.limit_is_final), ended
+
+    def tally(self, episodes: Episodes, ended: Any) -> Any:
+        """The total and the number of the returns just completed; under `Average`, of rewards."""
+        counted = ended | self.continuing
+        return namespace(ended).stack([(episodes.earned * counted).sum(), counted.sum()])
