@@ -1,6 +1,7 @@
 """What `learn` hands over."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,9 +25,11 @@ class LearnedPolicy(Policy):
     features: int
     remembers: bool = False
 
-    def __post_init__(self) -> None:
-        self.stochastic = True
-        self.task = Task.of(self.observer.contract, self.features, remembers=self.remembers)
+    stochastic = True
+
+    @cached_property
+    def task(self) -> Task:
+        return Task.of(self.observer.contract, self.features, remembers=self.remembers)
 
     def initial_memory(self, count: int = 1) -> np.ndarray:
         return np.zeros((count, self.task.memory_size))
