@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from ..errors import SteadyError
 from ..model import NumpyModel, Step
 
 
@@ -70,4 +71,8 @@ class TabularModel(NumpyModel):
         return self.table.steps(which), self.table.probabilities[which]
 
     def features(self, observation: int) -> np.ndarray:
+        if observation not in range(self.num_states):
+            raise SteadyError(
+                f"There is no state {observation}: states are 0 to {self.num_states - 1}."
+            )
         return np.arange(self.num_states) == observation

@@ -1,13 +1,13 @@
 """This package's objects as JSON and named arrays, and back.
 
-Decoding calls no constructor, and can name only this package's dataclasses and named tuples, so
-stored data cannot make code run.
+Stored data can name only this package's dataclasses and named tuples, so it cannot bring code.
 """
 
 import dataclasses
 import importlib
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import jax
@@ -35,6 +35,9 @@ class Encoder:
 
     def __call__(self, item: Any, path: str) -> Json:
         match item:
+            case np.ndarray() if item.flags.fnc:
+                # Memory order is kept, since it decides how a matrix product rounds.
+                return {"transposed": self._keep(item.T, path)}
             case np.ndarray() | np.generic():
                 return {
                     "scalar" if isinstance(item, np.generic) else "array": self._keep(item, path)
@@ -52,7 +55,7 @@ class Encoder:
                 fields = {
                     name: self(getattr(item, name), f"{path}.{name}") for name in _fields(cls)
                 }
-                return {"object": [f"{cls.__module__}:{cls.__qualname__}", fields]}
+                return {"object": [class_name(cls), fields]}
             case list() | tuple() if type(item) in (list, tuple):
                 parts = [self(part, f"{path}.{i}") for i, part in enumerate(item)]
                 return {type(item).__name__: parts}
@@ -83,6 +86,8 @@ class Decoder:
                 return stored
             case {"array": str(name)} if name in self.arrays:
                 return self.arrays[name]
+            case {"transposed": str(name)} if name in self.arrays:
+                return self.arrays[name].T
             case {"scalar": str(name)} if name in self.arrays:
                 return self.arrays[name][()]
             case {"jax": str(name)} if name in self.arrays:
@@ -99,7 +104,11 @@ class Decoder:
                 return tuple(self(part) for part in parts)
             case {"dict": dict(parts)}:
                 return {key: self(part) for key, part in parts.items()}
-        raise _unknown(f"the entry {str(stored):.60}")
+        raise _unknown(f"the entry {stored!s:.60}")
+
+
+def class_name(cls: type) -> str:
+    return f"{cls.__module__}:{cls.__qualname__}"
 
 
 def _is_ours(cls: Any) -> bool:
@@ -110,24 +119,17 @@ def _is_ours(cls: Any) -> bool:
 def _fields(cls: Any) -> list[str]:
     if issubclass(cls, tuple):
         return list(cls._fields)  # type: ignore[attr-defined]
-    return [field.name for field in dataclasses.fields(cls)]
+    return [field.name for field in dataclasses.fields(cls) if field.init]
 
 
 def _built(name: str, fields: dict[str, Any]) -> Any:
     module, _, attribute = name.partition(":")
-    try:
-        inside = module.partition(".")[0] == _PACKAGE
-        cls: Any = getattr(importlib.import_module(module), attribute) if inside else None
-    except (ImportError, AttributeError):
-        cls = None
-    if not _is_ours(cls) or sorted(fields) != sorted(_fields(cls)):
-        raise _unknown(f"a {name!r} with the fields {list(fields)}")
-    if issubclass(cls, tuple):
-        return cls(**fields)
-    built = object.__new__(cls)
-    for field, value in fields.items():
-        object.__setattr__(built, field, value)
-    return built
+    if module.partition(".")[0] == _PACKAGE:
+        with suppress(ImportError, AttributeError, TypeError):
+            cls = getattr(importlib.import_module(module), attribute)
+            if _is_ours(cls):
+                return cls(**fields)
+    raise _unknown(f"a {name!r} with the fields {list(fields)}")
 
 
 def _unknown(what: str) -> SteadyError:

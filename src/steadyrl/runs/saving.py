@@ -17,7 +17,7 @@ from ..policy import Policy
 from ..simulation.world import World
 from ..simulation.worlds import world_of
 from .archive import Archive, writing_to
-from .codec import Decoder, Encoder, Json
+from .codec import Decoder, Encoder, Json, class_name
 
 if TYPE_CHECKING:
     from .result import Result
@@ -111,7 +111,7 @@ def make_room(folder: Path, overwrite: bool) -> None:
 def account(item: Any) -> Json:
     """A model's or a method's class and settings, for people to read."""
     fields = plain(item) if dataclasses.is_dataclass(item) else plain(vars(item))
-    return {"class": f"{type(item).__module__}:{type(item).__qualname__}", "fields": fields}
+    return {"class": class_name(type(item)), "fields": fields}
 
 
 def plain(item: Any, depth: int = 4) -> Json:

@@ -1,0 +1,6 @@
+"""`python -m steadyrl` is the command line."""
+
+from .cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,124 @@
+"""`act`: a saved policy's action for each row of a table."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..adapters.cassandra.beliefs import BeliefPolicy
+from ..errors import SteadyError
+from ..objectives import FiniteHorizon, step_limit
+from ..planning.greedy_policy import GreedyPolicy
+from ..policy import Policy
+from ..runs.archive import writing_to
+from ..runs.saving import Saved
+from ..simulation.compiled import CompiledSimulator
+from ..simulation.layout import Rows
+from .folders import model_for
+from .sheet import Sheet
+from .text import printable
+
+# Rows are given to the policy this many at a time, which bounds its memory.
+_BATCH = 8192
+
+
+def run_act(
+    folder: Path,
+    table: Path,
+    problem: str | None,
+    settings: Sequence[str] | None,
+    decimal: str | None,
+    out: Path | None,
+    overwrite: bool,
+) -> None:
+    if decimal not in (None, ".", ","):
+        raise SteadyError(f"--decimal must be . or , and not {decimal!r}.")
+    if out and out.exists() and not overwrite:
+        raise SteadyError(f"{out} already exists. Name another file, or add --overwrite.")
+    saved = Saved.read(folder)
+    policy = saved.policy(model_for([saved], problem, settings)[1])
+    world: Any = policy.observer
+    names, objective = world.observation_layout.names, world.contract.objective
+    clock = "stage" if "time" in names else "time"
+    sheet = Sheet.read(table, names + [clock] * isinstance(objective, FiniteHorizon))
+    mark = decimal or sheet.decimal_mark(names)
+    rows = _observations(sheet, world, mark)
+    times = _times(sheet, clock, mark, step_limit(objective))
+    actions, norms = _act(policy, rows, times, _depths(sheet, policy))
+    columns = _action_columns(world, actions) | ({"extrapolation": norms} if norms else {})
+    _write(sheet.with_columns(columns, mark), out)
+
+
+def _observations(sheet: Sheet, world: Any, mark: str) -> Rows:
+    layout = world.observation_layout
+    rows = np.column_stack([sheet.numbers(name, mark) for name in layout.names])
+    # Only a compiled model's types are fixed: in plain Python, a 0 may later become 0.5.
+    if isinstance(world, CompiledSimulator):
+        for name, column, whole in zip(layout.names, rows.T, layout.whole, strict=True):
+            sheet.require((column % 1 == 0) | ~whole, name, "is not a whole number")
+    return rows
+
+
+def _times(sheet: Sheet, clock: str, mark: str, limit: int | None) -> np.ndarray:
+    if limit is None or not sheet.has(clock):
+        return np.zeros(len(sheet.rows), int)
+    times = sheet.numbers(clock, mark)
+    valid = (times % 1 == 0) & (times >= 0) & (times < limit)
+    sheet.require(valid, clock, f"is not a stage from 0 to {limit - 1}")
+    return times.astype(int)
+
+
+def _depths(sheet: Sheet, policy: Policy) -> np.ndarray:
+    """How many rows before each one the policy remembers."""
+    places = np.arange(len(sheet.rows))
+    if not (len(places) and policy.initial_memory().size):
+        return np.zeros_like(places)
+    episodes = np.array(sheet.cells("episode")) if sheet.has("episode") else np.zeros_like(places)
+    first = np.append(True, episodes[1:] != episodes[:-1])
+    return places - np.maximum.accumulate(places * first)
+
+
+def _act(
+    policy: Policy, rows: Rows, times: np.ndarray, depths: np.ndarray
+) -> tuple[list[Any], list[float]]:
+    """Each row's action, and for a planned policy its extrapolation. Like rows go together."""
+    layout = policy.observer.observation_layout  # type: ignore[attr-defined]
+    memory, actions, norms = policy.initial_memory(len(rows)), {}, {}
+    order = np.lexsort((times, depths))
+    edges = np.flatnonzero(np.diff(times[order]) | np.diff(depths[order])) + 1
+    for group in np.split(order, edges):
+        for start in range(0, len(group), _BATCH):
+            batch = group[start : start + _BATCH]
+            items, time = list(layout.items(rows[batch])), int(times[batch[0]])
+            before = memory[batch - 1] if depths[batch[0]] else None
+            chosen, memory[batch] = policy.step(before, items, time)
+            actions.update(zip(batch.tolist(), chosen.tolist(), strict=True))
+            if (found := _extrapolation(policy, items, memory[batch], time)) is not None:
+                norms.update(zip(batch.tolist(), found.round(4).tolist(), strict=True))
+    return [actions[row] for row in sorted(actions)], [norms[row] for row in sorted(norms)]
+
+
+def _extrapolation(policy: Policy, items: list, memory: np.ndarray, time: int) -> np.ndarray | None:
+    if isinstance(policy, BeliefPolicy):
+        return policy.planned.extrapolation(memory, time)
+    return policy.extrapolation(items, time) if isinstance(policy, GreedyPolicy) else None
+
+
+def _action_columns(world: Any, actions: list[Any]) -> dict[str, list[Any]]:
+    if world.contract.num_actions:
+        return {"action": [world.contract.action_values[action] for action in actions]}
+    size = world.contract.action_bounds[0].size
+    names = [f"action.{i}" for i in range(size)] if size > 1 else ["action"]
+    return dict(zip(names, np.reshape(actions, (-1, size)).T.tolist(), strict=True))
+
+
+def _write(text: str, out: Path | None) -> None:
+    if out:
+        with writing_to(out):
+            out.write_text(text, encoding="utf-8", errors="surrogateescape")
+    elif sys.stdout.isatty():
+        print(printable(text.expandtabs()), end="")
+    else:
+        sys.stdout.buffer.write(text.encode(errors="surrogateescape"))

@@ -1,0 +1,148 @@
+"""The commands' arguments and help. The work is done in modules that load only when needed."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+_PROBLEM_FORMS = "A built-in name, file.py:Name, gym:ID, gymnax:ID, or a .pomdp or .mdp file."
+
+Problem = Annotated[str, Argument(help=_PROBLEM_FORMS)]
+OwnProblem = Annotated[
+    str | None,
+    Option(metavar="PROBLEM", help="The model, if it is your own code or not the saved one."),
+]
+Settings = Annotated[
+    list[str] | None,
+    Option("--set", metavar="NAME=VALUE", help="Set a parameter of the problem. Repeatable."),
+]
+Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same result.")]
+Out = Annotated[Path | None, Option(metavar="FOLDER", help="Save the policy and a figure here.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace what --out already holds.")]
+AsJson = Annotated[bool, Option("--json", help="Print one JSON object, with rewards, not costs.")]
+FullyObserved = Annotated[
+    bool, Option("--fully-observed", help="For a .pomdp file: use the underlying MDP.")
+]
+
+
+def _count(text: str | int) -> int:
+    """A whole number, which may be written as 1e6 or 1_000_000."""
+    if not float(text).is_integer():
+        raise ValueError(text)
+    return int(float(text))
+
+
+def plan(
+    problem: Problem,
+    settings: Settings = None,
+    method: Annotated[
+        str, Option(metavar="M", help="lavier, exact, published-lavier, least-squares or lstd.")
+    ] = "lavier",
+    seed: Seed = 0,
+    budget_seconds: Annotated[
+        float | None, Option(metavar="S", help="Plan for at most this long.")
+    ] = None,
+    budget_calls: Annotated[
+        int | None, Option(metavar="N", parser=_count, help="At most this many simulator calls.")
+    ] = None,
+    fully_observed: FullyObserved = False,
+    out: Out = None,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    """Plan, with a simulator that can start from any state."""
+    from ..planning.job import Budget
+    from .solving import Output, run_plan
+    from .sources import Source
+
+    budget = Budget(seconds=budget_seconds, calls=budget_calls)
+    source = Source.parse(problem, settings, fully_observed)
+    run_plan(source, method, seed, budget, Output(out, overwrite, as_json))
+
+
+def learn(
+    problem: Problem,
+    settings: Settings = None,
+    method: Annotated[
+        str,
+        Option(
+            metavar="M", help="smd-actor-critic, smd-pomdp, ol-pomdp, conj-pomdp or natural-pomdp."
+        ),
+    ] = "smd-actor-critic",
+    steps: Annotated[int, Option(metavar="N", parser=_count, help="For each run.")] = 1_000_000,
+    runs: Annotated[int, Option(metavar="N", help="Independent runs. The best is kept.")] = 1,
+    seed: Seed = 0,
+    fully_observed: FullyObserved = False,
+    out: Out = None,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    """Learn from a stream of experience."""
+    from .solving import Output, run_learn
+    from .sources import Source
+
+    source = Source.parse(problem, settings, fully_observed)
+    run_learn(source, method, seed, steps, runs, Output(out, overwrite, as_json))
+
+
+def evaluate(
+    folders: Annotated[list[Path], Argument(help="Saved results.")],
+    problem: OwnProblem = None,
+    settings: Settings = None,
+    seed: Seed = 0,
+    steps: Annotated[
+        int | None, Option(metavar="N", parser=_count, help="About how many steps to simulate.")
+    ] = None,
+    sample: Annotated[
+        bool | None,
+        Option(
+            "--sample/--most-likely", help="How a learned policy acts. By default, as when saved."
+        ),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Simulate a saved policy, or compare several."""
+    from .evaluating import run_evaluate
+
+    run_evaluate(folders, problem, settings, seed, steps, sample, as_json)
+
+
+def act(
+    folder: Annotated[Path, Argument(help="A saved result.")],
+    table: Annotated[Path, Argument(help="A CSV file of observations, one to a row.")],
+    problem: OwnProblem = None,
+    settings: Settings = None,
+    decimal: Annotated[
+        str | None, Option(metavar="MARK", help="'.' or ',', where the file leaves it open.")
+    ] = None,
+    out: Annotated[
+        Path | None, Option(metavar="OUT.csv", help="Write here, not to standard output.")
+    ] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Add a saved policy's action to each row of a CSV file.
+
+    Columns are matched by name; `check` lists the names. A policy that depends on the stage also
+    reads `time`. For a policy with memory the rows are consecutive steps, and a change in an
+    `episode` column starts afresh.
+    """
+    from .acting import run_act
+
+    run_act(folder, table, problem, settings, decimal, out, overwrite)
+
+
+def check(
+    problem: Problem, settings: Settings = None, seed: Seed = 0, as_json: AsJson = False
+) -> None:
+    """Test a model against the contract."""
+    from .inspecting import run_check
+    from .sources import Source
+
+    run_check(Source.parse(problem, settings), seed, as_json)
+
+
+def problems(as_json: AsJson = False) -> None:
+    """List the built-in problems and their parameters."""
+    from .inspecting import list_problems
+
+    list_problems(as_json)

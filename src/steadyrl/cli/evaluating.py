@@ -1,0 +1,59 @@
+"""`evaluate`: simulate saved policies under the same noise."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..contract import Contract
+from ..runs.progress import Progress
+from ..runs.saving import Saved
+from ..simulation.evaluation import Comparison, compare
+from . import report
+from .folders import model_for
+from .progress import showing_progress
+from .text import number
+
+
+def run_evaluate(
+    paths: Sequence[Path],
+    problem: str | None,
+    settings: Sequence[str] | None,
+    seed: int,
+    steps: int | None,
+    sample: bool | None,
+    as_json: bool,
+) -> None:
+    folders = [Saved.read(path) for path in paths]
+    source, model = model_for(folders, problem, settings)
+    policies = {str(saved.folder): saved.policy(model) for saved in folders}
+    if sample is None:
+        sample = any(saved.document["value"]["form"] == "sampled actions" for saved in folders)
+    with showing_progress() as progress:
+        progress(Progress("simulating", 0))
+        values = compare(model, policies, seed, steps=steps, sample=sample)
+    best = values.best
+    if as_json:
+        differences = {name: values.difference(name, best) for name in values if name != best}
+        summary = {"value": values[best], "best": best, "values": values.estimates}
+        report.print_json(vars(source) | {"seed": seed, **summary, "differences": differences})
+        return
+    rows = [
+        report.Row(name, value, _remark(values, name), "bold" if name == best else "")
+        for name, value in values.items()
+    ]
+    others = report.baselines(model, seed)
+    if len(rows) == 1:
+        others = [report.beside(values[best], row) for row in others]
+    report.print_heading(f"{source}, simulated for {values[best].steps:,} steps")
+    report.print_values(Contract.of(model).objective, rows + others)
+
+
+def _remark(values: Comparison, name: str) -> str:
+    remarks = [] if values[name].form == "deterministic" else [values[name].form]
+    if name != values.best:
+        gap = values.difference(values.best, name)
+        margin = (gap.high - gap.low) / 2
+        noise = f" ± {number(margin, margin)}" if margin > 0 else ""
+        remarks.append(f"worse by {number(gap.mean, margin)}{noise}" if gap.mean else "the same")
+    elif len(values) > 1:
+        remarks.append("best")
+    return "; ".join(remarks)

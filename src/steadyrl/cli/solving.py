@@ -1,0 +1,117 @@
+"""`plan` and `learn`: run a method, save its result, and report it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import steadyrl
+
+from ..contract import Contract
+from ..errors import SteadyError
+from ..planning.job import Budget, Planner
+from ..runs.result import Result
+from ..runs.saving import make_room, save
+from . import report
+from .progress import showing_progress
+from .settings import suggestion
+from .sources import Source
+from .text import duration, hyphenated, number
+
+
+@dataclass(frozen=True)
+class Output:
+    """Where a result goes."""
+
+    folder: Path | None
+    overwrite: bool
+    as_json: bool
+
+    def prepare(self) -> None:
+        """Refuse a folder now, rather than after the work."""
+        if self.folder:
+            make_room(self.folder, self.overwrite)
+
+    def deliver(
+        self, source: Source, result: Result, verb: str, facts: dict[str, str], fields: dict
+    ) -> None:
+        """Save and report. `facts` are for people, and `fields` say the same in JSON."""
+        method = hyphenated(type(result.method).__name__)
+        if self.folder:
+            save(result, self.folder, self.overwrite, origin=vars(source.anchored()))
+        if self.as_json:
+            common = {
+                name: getattr(result, name) for name in ("seed", "value", "samples", "seconds")
+            }
+            folder = self.folder and str(self.folder)
+            report.print_json(
+                vars(source) | {"method": method, **common, **fields, "folder": folder}
+            )
+            return
+        value = result.value
+        own = report.Row(
+            "This policy", value, value.form if result.policy.stochastic else "", "bold"
+        )
+        others = [report.beside(value, row) for row in report.baselines(result.model, result.seed)]
+        report.print_heading(f"{source}, {verb} by {method}")
+        report.print_values(Contract.of(result.model).objective, [own, *others])
+        effort = {"Effort": f"{result.samples:,} simulator calls in {duration(result.seconds)}"}
+        report.print_facts(facts | effort | ({"Saved in": str(self.folder)} if self.folder else {}))
+
+
+def run_plan(source: Source, method: str, seed: int, budget: Budget, output: Output) -> None:
+    planner, model = _method(method, Planner), source.model()
+    output.prepare()
+    with showing_progress() as progress:
+        result = steadyrl.plan(model, planner, seed=seed, budget=budget, progress=progress)
+    facts = {}
+    if norms := result.extrapolation:
+        facts["Extrapolation"] = (
+            f"mean {norms.mean:.3g}, 99th percentile {norms.high:.3g}, largest "
+            f"{norms.largest:.3g} (1 is none)"
+        )
+    if result.bound is not None:
+        facts["Loss at most"] = f"{number(result.bound)}, by Theorem 1"
+    facts["Stopped"] = result.stopped
+    fields = {name: getattr(result, name) for name in ("extrapolation", "bound", "stopped")}
+    output.deliver(source, result, "planned", facts, fields)
+
+
+def run_learn(
+    source: Source, method: str, seed: int, steps: int, runs: int, output: Output
+) -> None:
+    # Planning should not wait for the learners to load.
+    from ..experiments.settings import published
+    from ..learning.learner import Learner
+
+    papers = published(source.problem, method)
+    learner, model = papers or _method(method, Learner), source.model()
+    output.prepare()
+    with showing_progress() as progress:
+        result = steadyrl.learn(
+            model, learner, steps=steps, runs=runs, seed=seed, progress=progress
+        )
+    facts = {"Settings": "as in the paper"} if papers else {}
+    values, diverged = result.history[-1].values, int(result.diverged.sum())
+    if runs > 1 and np.isfinite(values).any():
+        worst, median, best = np.nanquantile(values, [0, 0.5, 1])
+        spread = f"worst {worst:.4g}, median {median:.4g}, best {best:.4g}"
+        facts["Runs"] = f"{runs}, whose rewards at the end of learning were: {spread}"
+    if diverged:
+        facts["Diverged"] = f"{diverged} of {runs} runs"
+    output.deliver(source, result, "learned", facts, {"runs": runs, "diverged": diverged})
+
+
+def _method(name: str, kind: type) -> Any:
+    """The package's public subclass of `kind` with this command-line name, at its defaults."""
+    public = {hyphenated(key): key for key in steadyrl.__all__ if key[0].isupper()}
+
+    def is_method(word: str) -> bool:
+        found = getattr(steadyrl, public[word]) if word in public else None
+        return isinstance(found, type) and issubclass(found, kind)
+
+    if not is_method(name):
+        choices = suggestion(name, filter(is_method, public))
+        raise SteadyError(f"There is no {kind.__name__.lower()} {name!r}. {choices}")
+    return getattr(steadyrl, public[name])()

@@ -1,0 +1,113 @@
+"""From a PROBLEM and its settings to a model."""
+
+import importlib.util
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ..adapters.cassandra.read import read_pomdp
+from ..adapters.gym.convert import from_gymnasium
+from ..adapters.gymnax import from_gymnax
+from ..errors import SteadyError
+from ..model import Model, NumpyModel
+from ..problems import BUILT_IN
+from ..simulation.world import World
+from .settings import arguments, parameters, split, suggestion, value_of
+
+_ENVIRONMENTS = {"gym": from_gymnasium, "gymnax": from_gymnax}
+_MODELS = Model | NumpyModel | World
+
+
+@dataclass(frozen=True)
+class Source:
+    """A problem as the command line names it. The settings are still text."""
+
+    problem: str
+    settings: Mapping[str, str]
+
+    @classmethod
+    def parse(
+        cls, problem: str, settings: Sequence[str] | None, fully_observed: bool = False
+    ) -> "Source":
+        source = cls(problem, split([*(settings or ()), *["fully_observed=true"] * fully_observed]))
+        if fully_observed and not source.is_table:
+            raise SteadyError(f"--fully-observed is for .pomdp files, not {problem}.")
+        return source
+
+    @property
+    def is_table(self) -> bool:
+        return self.problem.lower().endswith((".pomdp", ".mdp"))
+
+    @property
+    def runs_code(self) -> bool:
+        """Whether making the model imports code that it names, as `gym:module:ID` does too."""
+        prefix, _, name = self.problem.partition(":")
+        registered = prefix in _ENVIRONMENTS and ":" not in name
+        return not (registered or self.problem in BUILT_IN or (self.is_table and prefix != "gym"))
+
+    @property
+    def identity(self) -> str:
+        """The problem's name, whichever directory it is seen from."""
+        return Path(self.problem).name
+
+    def anchored(self) -> "Source":
+        """The same source, in a form that works from any directory."""
+        return Source(str(Path(self.problem).resolve()), self.settings) if self.is_table else self
+
+    def model(self) -> Any:
+        prefix, _, name = self.problem.partition(":")
+        if prefix in _ENVIRONMENTS:
+            options = {name: value_of(text) for name, text in self.settings.items()}
+            return _ENVIRONMENTS[prefix](name, **options)
+        if self.is_table:
+            return self._made(partial(read_pomdp, self.problem))
+        if self.problem in BUILT_IN:
+            return self._made(BUILT_IN[self.problem])
+        file, _, name = self.problem.rpartition(":")
+        if file.endswith(".py") or self.problem.endswith(".py"):
+            return self._own(
+                _defined(Path(file), name)
+                if file.endswith(".py")
+                else _defined(Path(self.problem), "")
+            )
+        raise SteadyError(
+            f"There is no problem {self.problem!r}. {suggestion(self.problem, BUILT_IN)} Your own "
+            "can be file.py:Name, gym:ID, gymnax:ID, or a .pomdp or .mdp file."
+        )
+
+    def _made(self, maker: Any) -> Any:
+        return maker(**arguments(self.problem, parameters(maker), self.settings))
+
+    def _own(self, found: Any) -> Any:
+        """A model from a user's class, function or instance, which may be Gymnasium's."""
+        makes = callable(found) and not isinstance(found, _MODELS)
+        if self.settings and not makes:
+            raise SteadyError(f"{self.problem} is already made. Name its class, to use --set.")
+        model = self._made(found) if makes else found
+        if not isinstance(model, _MODELS) and hasattr(model, "observation_space"):
+            return from_gymnasium(partial(self._made, found) if makes else model)
+        return model
+
+    def __str__(self) -> str:
+        settings = ", ".join(f"{name}={text}" for name, text in self.settings.items())
+        return f"{self.problem} ({settings})" if settings else self.problem
+
+
+def _defined(file: Path, name: str) -> Any:
+    """Run a user's file, and return what it calls `name`."""
+    if not file.is_file():
+        raise SteadyError(f"There is no file {file}.")
+    # Under its own name and first on the path, a file such as queue.py would hide Python's.
+    spec: Any = importlib.util.spec_from_file_location(f"_problem_{file.stem}", file)
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    sys.path.append(str(file.resolve().parent))
+    spec.loader.exec_module(module)
+    if name not in vars(module):
+        classes = {key: cls for key, cls in vars(module).items() if isinstance(cls, type)}
+        own = [key for key, cls in classes.items() if cls.__module__ == spec.name]
+        problem = f"{file} defines no {name}." if name else f"Name the model, as in {file}:Name."
+        raise SteadyError(f"{problem} {suggestion(name, own)}")
+    return vars(module)[name]

@@ -1,0 +1,222 @@
+"""Try a model against its contract, and say what was found in plain words."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..contract import provides
+from ..errors import SteadyError
+from ..objectives import step_limit
+from ..policy import View
+from .agreement import disagreement, mean_disagreement
+from .host import HostSimulator
+from .layout import Rows
+from .simulator import SimulatedLanes, Simulator, Transitions, draw_seeds
+from .world import World
+
+# The trial run: enough to get well away from the first states, and quick even in plain Python.
+_LANES, _STEPS = 64, 300
+# Distributions are compared at so many states, with so many draws: an error of 0.05 shows.
+_PAIRS, _DRAWS = 24, 4096
+# Speed is measured on batches of this size, for about this long.
+_BATCH, _TIMED_SECONDS = 4096, 0.3
+
+
+class Finding(NamedTuple):
+    topic: str
+    passed: bool
+    text: str
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """Steps under random allowed actions, one to a row."""
+
+    observations: Rows
+    allowed: np.ndarray
+    actions: np.ndarray
+    rewards: np.ndarray
+    ended: np.ndarray
+    states: Rows  # the observations again, for a world that does not show its states
+
+
+def check(world: World, seed: int) -> Iterator[Finding]:
+    """One finding for each topic that applies. A model that cannot be run gets no further ones."""
+    yield _found("Shapes", _shapes, world)
+    try:
+        began, trial = time.perf_counter(), _run(world, seed)
+    except SteadyError as error:
+        yield Finding("Steps", False, str(error))
+        return
+    rate = len(trial.rewards) / (time.perf_counter() - began)
+    yield Finding("Steps", True, _steps(trial))
+    yield _found("Seeds", _seeds, world, trial, seed)
+    if world.contract.num_actions:
+        yield Finding("Masks", True, _masks(world, trial))
+    if isinstance(world, Simulator):
+        yield from _simulator_findings(world, trial, np.random.default_rng(seed))
+    else:
+        yield Finding("Speed", True, f"{rate:,.0f} steps a second.")
+
+
+def _simulator_findings(
+    simulator: Simulator, trial: _Trial, rng: np.random.Generator
+) -> Iterator[Finding]:
+    contract = simulator.contract
+    batched = isinstance(simulator, HostSimulator) and provides(simulator.model, "step_batch")
+    for topic, applies, test in [
+        ("outcomes", contract.has_outcomes, _outcomes),
+        ("starts", contract.has_starts, _starts),
+        ("sample_state", contract.has_sampler, _sampled_states),
+        ("step_batch", batched, _batches),
+        ("Speed", True, _speed),
+    ]:
+        if applies:
+            yield _found(topic, test, simulator, trial, rng)
+
+
+def _found(topic: str, test: Callable[..., str], *arguments: object) -> Finding:
+    try:
+        return Finding(topic, True, test(*arguments))
+    except SteadyError as error:
+        return Finding(topic, False, str(error))
+
+
+def _run(world: World, seed: int) -> _Trial:
+    lanes, rng = world.open(_LANES, np.random.SeedSequence(seed)), np.random.default_rng(seed)
+    every, ages, ticks = np.arange(lanes.size), np.zeros(lanes.size, int), []
+    for _ in range(_STEPS):
+        view = lanes.view(every)
+        states = lanes.states.copy() if isinstance(lanes, SimulatedLanes) else view.observations
+        actions = _random_actions(world, view, rng)
+        rewards, terminated, truncated = lanes.step(every, actions)
+        ages += 1
+        ended = terminated | truncated | (ages == step_limit(world.contract.objective))
+        ticks.append((view.observations, view.allowed, actions, rewards, ended, states))
+        if ended.any():
+            lanes.restart(every[ended])
+            ages[ended] = 0
+    return _Trial(*map(np.concatenate, zip(*ticks, strict=True)))
+
+
+def _random_actions(world: World, view: View, rng: np.random.Generator) -> np.ndarray:
+    if world.contract.action_bounds is None:
+        return (view.allowed * (1 + rng.random(view.allowed.shape))).argmax(1)
+    low, high = world.contract.action_bounds
+    return rng.uniform(low, high, (len(view.allowed), *low.shape))
+
+
+def _shapes(world: World) -> str:
+    contract, layout = world.contract, world.observation_layout
+    features = world.describe(layout.gather([layout.example]))[0].shape[1]
+    names = layout.names if layout.width <= 8 else [*layout.names[:6], "…", layout.names[-1]]
+    return (
+        f"An observation is ({', '.join(names)}), with {features} features. There are "
+        f"{contract.num_actions or 'continuous'} actions. The objective is {contract.objective}."
+    )
+
+
+def _steps(trial: _Trial) -> str:
+    rewards, endings = trial.rewards, trial.ended.sum()
+    ended = f"{endings:,} episodes ended" if endings else "No episode ended"
+    return (
+        f"In {len(rewards):,} random steps all states and rewards were finite, and rewards ran "
+        f"from {rewards.min() + 0:.4g} to {rewards.max() + 0:.4g}. {ended}."
+    )
+
+
+def _seeds(world: World, trial: _Trial, seed: int) -> str:
+    again = _run(world, seed)
+    if not (np.array_equal(trial.states, again.states) and (trial.rewards == again.rewards).all()):
+        raise SteadyError(
+            "The same seed gave different steps. Draw all random numbers from the generator that "
+            "the model is given, and keep everything that changes in the state."
+        )
+    return "The same seed gives the same steps."
+
+
+def _masks(world: World, trial: _Trial) -> str:
+    if trial.allowed.all():
+        return "Every action was allowed everywhere."
+    counts = trial.allowed.sum(1)
+    never = [str(world.contract.action_values[a]) for a in np.flatnonzero(~trial.allowed.any(0))]
+    unseen = f" These were never allowed: {', '.join(never)}." if never else ""
+    return f"From {counts.min()} to {counts.max()} actions were allowed in each state.{unseen}"
+
+
+def _pairs(trial: _Trial, rng: np.random.Generator) -> Iterator[tuple[Rows, np.ndarray]]:
+    """Different state-action pairs of the trial, so that rare ones count as much as common ones."""
+    pairs = np.column_stack([trial.states, trial.actions.reshape(len(trial.states), -1)])
+    for row in rng.permutation(np.unique(pairs, axis=0, return_index=True)[1])[:_PAIRS]:
+        yield trial.states[row, None], trial.actions[row, None]
+
+
+def _step_disagreement(
+    simulator: Simulator, drawn: Transitions, listed: Transitions, chances: np.ndarray
+) -> str | None:
+    # A listed reward may be the mean of a noisy one, so only the means of rewards must agree.
+    rewards = mean_disagreement(
+        drawn.rewards[:, None], listed.rewards[:, None], chances, ["the reward"]
+    )
+    names = [*simulator.layout.names, "terminated", "truncated"]
+    drawn_rows, listed_rows = (np.column_stack([s[0], *s[2:]]) for s in (drawn, listed))
+    return rewards or disagreement(drawn_rows, listed_rows, chances, names)
+
+
+def _outcomes(simulator: Simulator, trial: _Trial, rng: np.random.Generator) -> str:
+    for state, action in _pairs(trial, rng):
+        listed, chances = simulator.outcomes(state, action)
+        drawn = simulator.branch(draw_seeds(rng, _DRAWS), state, action)
+        if found := _step_disagreement(simulator, _only(drawn), _only(listed), chances[0]):
+            raise SteadyError(
+                f"{simulator.name_step(state[0], action[0])} does not step as `outcomes` says: "
+                f"{found}."
+            )
+    return "It agrees with `step`."
+
+
+def _starts(simulator: Simulator, trial: _Trial, rng: np.random.Generator) -> str:
+    drawn = simulator.reset(draw_seeds(rng, _DRAWS))
+    if found := disagreement(drawn, *simulator.starts(), simulator.layout.names):
+        raise SteadyError(f"`reset` does not draw as `starts` says: {found}.")
+    return "It agrees with `reset`."
+
+
+def _sampled_states(simulator: Simulator, trial: _Trial, rng: np.random.Generator) -> str:
+    states = simulator.sample(draw_seeds(rng, _DRAWS))
+    actions = _random_actions(simulator, simulator.view(states), rng)
+    simulator.step(draw_seeds(rng, _DRAWS), states, actions)
+    return f"Steps from {_DRAWS:,} of its states were finite."
+
+
+def _batches(simulator: HostSimulator, trial: _Trial, rng: np.random.Generator) -> str:
+    for state, action in _pairs(trial, rng):
+        # The batch is the larger sample by far, so it can stand for the distribution.
+        listed = _only(simulator.branch(draw_seeds(rng, 4 * _DRAWS), state, action))
+        count = _DRAWS // 4
+        repeated = state.repeat(count, 0), action.repeat(count, 0)
+        drawn = simulator.step_singly(draw_seeds(rng, count), *repeated)
+        chances = np.full(4 * _DRAWS, 1 / (4 * _DRAWS))
+        if found := _step_disagreement(simulator, drawn, listed, chances):
+            raise SteadyError(
+                f"{simulator.name_step(state[0], action[0])} does not step as `step_batch` does: "
+                f"{found}."
+            )
+    return "It agrees with `step`."
+
+
+def _speed(simulator: Simulator, trial: _Trial, rng: np.random.Generator) -> str:
+    rows = rng.integers(len(trial.states), size=_BATCH)
+    batch = draw_seeds(rng, _BATCH), trial.states[rows], trial.actions[rows]
+    began, steps = time.perf_counter(), 0
+    while (seconds := time.perf_counter() - began) < _TIMED_SECONDS or not steps:
+        steps += len(simulator.step(*batch).rewards)
+    return f"{float(f'{steps / seconds:.2g}'):,.0f} steps a second."
+
+
+def _only(steps: Transitions) -> Transitions:
+    """The steps of a batch's only pair."""
+    return Transitions(*(part[0] for part in steps))
