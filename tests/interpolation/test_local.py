@@ -55,9 +55,12 @@ def test_a_line_is_interpolated_between_neighbours():
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("features", [2, 6])
-def test_weights_reproduce_queries_near_and_far(kind, features):
-    points, queries = sample(kind, 1500, features, 4000)
+@pytest.mark.parametrize(
+    ("count", "features", "asked"),
+    [(1500, 2, 4000), (1500, 6, 4000), (60, 16, 200), (1500, 33, 32)],
+)
+def test_weights_reproduce_queries_near_and_far(kind, count, features, asked):
+    points, queries = sample(kind, count, features, asked)
     queries[:15] *= 10.0 ** np.arange(15)[:, None]
     found = LocalInterpolator(points).weights(queries)
     missed = np.abs(combine(found, affine(points)) - affine(queries)).max(axis=1)
@@ -74,8 +77,9 @@ def test_a_point_gets_weight_one_on_itself(kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_query_does_not_depend_on_its_company(kind):
-    points, queries = sample(kind, 1500, 6, 2500)
+@pytest.mark.parametrize(("count", "features"), [(1500, 6), (60, 16)])
+def test_a_query_does_not_depend_on_its_company(kind, count, features):
+    points, queries = sample(kind, count, features, 2500)
     interpolator = LocalInterpolator(points)
     together = interpolator.weights(queries)
     for rows in np.random.default_rng(1).permutation(2500), slice(77, 300), [5], [2499]:

@@ -1,5 +1,7 @@
 """Runs a solver over any number of queries: in one compiled shape, on every core or device."""
 
+import functools
+import math
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,17 +15,14 @@ from jax import Array, lax
 from ..errors import SteadyError
 from .simplex import Solution
 
-# A CPU runs as many lanes as keep their working arrays in its second-level cache. Fewer than the
-# least would not fill its vectors; more than the most would wait too long for the slowest.
-CPU_LANES, CPU_BYTES = (16, 32), 2**18
-# An accelerator needs thousands of lanes to be busy, and has the memory for them.
-ACCELERATOR_LANES, ACCELERATOR_BYTES = (8, 8192), 2**30
+# An accelerator needs thousands of lanes to be busy, and runs as many as fit in this much memory.
+ACCELERATOR_LANES, ACCELERATOR_BYTES = 8192, 2**30
 # Queries per call into compiled code: enough to hide the call, few enough to pad for nothing.
 BATCH = 1024
-# A batch's inputs stay below this, which matters when each query brings a cost per anchor.
-BATCH_BYTES = 2**23
-# Fewer queries than this do not repay waking a thread.
-LEAST_PER_THREAD = 128
+# Dear queries come in smaller batches, which bounds both memory and the wait after Ctrl-C.
+BATCH_BYTES = 2**25
+# Waking a thread pays only for queries that together work on this much memory.
+THREAD_BYTES = 2**20
 
 
 class Problem(Protocol):
@@ -32,6 +31,11 @@ class Problem(Protocol):
     @property
     def size(self) -> int:
         """The number of anchors in a basis."""
+        ...
+
+    @property
+    def cpu_lanes(self) -> int:
+        """How many queries a core solves in step. All of them wait for the slowest."""
         ...
 
     @property
@@ -45,28 +49,29 @@ class Problem(Protocol):
 
 
 class BatchSolver:
-    """A problem placed on the local devices, ready for queries with `width` inputs each."""
+    """A problem placed on the local devices, and the tolerances to try on it, strictest first."""
 
-    def __init__(self, problem: Problem, width: int, tolerances: Sequence[float]) -> None:
-        devices = jax.local_devices()
-        on_cpu = devices[0].platform == "cpu"
-        limits, budget = (
-            (CPU_LANES, CPU_BYTES) if on_cpu else (ACCELERATOR_LANES, ACCELERATOR_BYTES)
+    def __init__(self, problem: Problem, tolerances: Sequence[float]) -> None:
+        if jax.default_backend() == "cpu":
+            self._lanes = problem.cpu_lanes
+        else:
+            fitting = power_of_two(ACCELERATOR_BYTES // problem.lane_bytes)
+            self._lanes = min(fitting, ACCELERATOR_LANES)
+        self._capacity = max(
+            min(power_of_two(BATCH_BYTES // problem.lane_bytes), BATCH), self._lanes
         )
-        self._lanes = int(np.clip(power_of_two(budget // problem.lane_bytes), *limits))
-        self.capacity = max(self._lanes, min(BATCH, power_of_two(BATCH_BYTES // (8 * width + 1))))
-        self._width, self._size, self._tolerances = width, problem.size, tolerances
-        self._threads = max(len(devices), (os.cpu_count() or 1) if on_cpu else 2 * len(devices))
+        self._least = max(THREAD_BYTES // problem.lane_bytes, 1)
+        self._size, self._tolerances = problem.size, tolerances
         with jax.enable_x64():
-            self._copies = [jax.device_put(problem, device) for device in devices]
+            self._copies = [jax.device_put(problem, device) for device in jax.local_devices()]
 
     def solve(
         self, count: int, inputs: Callable[[slice], np.ndarray]
     ) -> tuple[np.ndarray, np.ndarray]:
         """Indices and weights for `count` queries, whose inputs are made one batch at a time."""
         indices, weights = np.empty((count, self._size), np.int32), np.empty((count, self._size))
-        share = max(-(-count // self._threads), LEAST_PER_THREAD)
-        step = min(-(-share // self._lanes) * self._lanes, self.capacity)
+        share = count / max(min(count // self._least, _thread_count()), 1)
+        step = min(math.ceil(share / self._lanes) * self._lanes, self._capacity)
 
         def fill(start: int) -> None:
             rows = slice(start, min(start + step, count))
@@ -76,8 +81,7 @@ class BatchSolver:
             )
 
         if count > step:
-            with ThreadPoolExecutor(self._threads) as pool:
-                list(pool.map(fill, range(0, count, step)))
+            list(_threads().map(fill, range(0, count, step)))
         elif count:
             fill(0)
         return indices, weights
@@ -91,15 +95,15 @@ class BatchSolver:
                 "The ℓ1 solver did not converge, because the anchors are too close to linearly "
                 "dependent for float64. Drop the features that nearly repeat others."
             )
-        count = len(inputs)
-        blocks = -(-count // self._lanes)
-        padded = np.empty((self.capacity, self._width))
+        count, width = inputs.shape
+        blocks = math.ceil(count / self._lanes)
+        padded = np.empty((self._capacity, width))
         padded[:count], padded[count : blocks * self._lanes] = inputs, inputs[-1]
         with jax.enable_x64():
-            stacked = padded.reshape(-1, self._lanes, self._width)
+            stacked = padded.reshape(-1, self._lanes, width)
             solution = solve_blocks(problem, stacked, blocks, tolerances[0])
         indices, weights, solved = (
-            np.asarray(part).reshape(self.capacity, -1)[:count].copy() for part in solution
+            np.asarray(part).reshape(self._capacity, -1)[:count].copy() for part in solution
         )
         if not solved.all():
             again = ~solved[:, 0]
@@ -109,12 +113,28 @@ class BatchSolver:
         return indices, weights
 
 
+@functools.cache
+def _thread_count() -> int:
+    """One per core, or two per accelerator so that one prepares a batch while the other waits."""
+    devices = jax.local_device_count()
+    return max(devices, os.cpu_count() or 1) if jax.default_backend() == "cpu" else 2 * devices
+
+
+@functools.cache
+def _threads() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_thread_count(), "steadyrl-weights")
+
+
 def power_of_two(least: int) -> int:
     """The smallest power of two that is no less than `least`."""
     return 1 << max(least - 1, 0).bit_length()
 
 
-@jax.jit
+# Each core has a batch of its own. XLA would also split steps of a microsecond across the cores,
+# which more than doubles their time.
+@functools.partial(
+    jax.jit, compiler_options={"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+)
 def solve_blocks(problem: Problem, inputs: Array, blocks: int, tolerance: Array) -> Solution:
     """Solve the first `blocks` blocks of lanes. Their number is data, so it never recompiles."""
 

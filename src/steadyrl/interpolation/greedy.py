@@ -30,7 +30,7 @@ def greedy_anchors(candidates: ArrayLike, amplification: float, first: int = 0) 
     candidates = as_points(candidates, "candidates")
     if not amplification >= 1:
         raise SteadyError(
-            f"The amplification is {amplification}, but an anchor itself has norm 1. Give 1 or more."
+            f"The amplification is {amplification}, but an anchor has norm 1. Give 1 or more."
         )
     if not 0 <= first < len(candidates):
         raise SteadyError(

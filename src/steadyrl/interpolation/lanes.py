@@ -8,8 +8,10 @@ import functools
 import operator
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import ArrayLike
 
 # XLA splits any longer reduction into a tree, and stores the whole product that feeds it.
 LONGEST_FUSED = 32
@@ -50,7 +52,7 @@ def pick(array: Array, rows: Array, axis: int = 0) -> Array:
     return jax.vmap(functools.partial(take, axis=axis), in_axes=-1, out_axes=-1)(array, rows)
 
 
-def take(array: Array, rows: Array, axis: int = 0) -> Array:
+def take(array: ArrayLike, rows: Array, axis: int = 0) -> Array:
     """`jnp.take` for rows that are known to exist."""
-    at = array.at[(*[slice(None)] * axis, rows)]
+    at = jnp.asarray(array).at[(*[slice(None)] * axis, rows)]
     return at.get(mode="promise_in_bounds", wrap_negative_indices=False)

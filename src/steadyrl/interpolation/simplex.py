@@ -20,6 +20,9 @@ from .lanes import best, dot, pick
 # Pivoting on a query moved by this share of its size breaks the ties of lattices. It is well above
 # rounding, and small enough that even a thin basis magnifies it to less than the tolerance.
 PERTURBATION = 1e-13
+# Each pivot moves the centre this share of the way to the first cost that it would meet. Pivot
+# counts are flat from 0.1 to 0.25.
+CENTRE_STEP = 0.15
 # Slacks count as at least this. Otherwise a tiny gain at a tight anchor would come before large
 # ones elsewhere, and lead through nearly singular bases.
 LEAST_SLACK = 1e-4
@@ -45,10 +48,6 @@ class Candidates(Protocol):
 
     def prices(self, dual: Float[Array, "m lanes"]) -> Float[Array, "anchors lanes"]:
         """The price φ_j·y of each."""
-        ...
-
-    def recentre(self, centre: Array, prices: Array, reach: Array) -> Array:
-        """The next centre, given that it stays feasible for `reach` of the way to `prices`."""
         ...
 
 
@@ -89,7 +88,7 @@ class _State(NamedTuple):
 def minimise(
     candidates: Candidates,
     query: Float[Array, "m lanes"],
-    inverse: Float[Array, "m m"],
+    inverse: Float[Array | np.ndarray, "m m"],
     centre: Array,
     tolerance: Array,
 ) -> Solution:
@@ -98,6 +97,7 @@ def minimise(
     `centre` holds the prices at some dual point where none exceeds its cost. The anchor that enters
     is the first whose cost is met on the way from there to the present dual. A centre near the
     optimal dual halves the pivots of the textbook rule, which is the one with a centre of zero.
+    A centre with a price per anchor and lane follows the dual. A scalar stays, which saves a pass.
 
     A lane counts as solved only with proof: its weights reproduce the query, and their cost is
     within `tolerance`, as a share, of the lower bound that a feasible dual gives.
@@ -114,11 +114,13 @@ def minimise(
         slack = (1 + LEAST_SLACK) * costs - jnp.where(prices < 0, -state.centre, state.centre)
         score, entering = best((excess / slack).astype(np.float32))
         improvable = state.improvable & (score > 0)
-        reach = jnp.where(improvable, 1 / (1 + score), 0)
+        centre = state.centre
+        if centre.ndim:
+            centre += jnp.where(improvable, CENTRE_STEP / (1 + score), 0) * (prices - centre)
         return _State(
             basis=_pivot(candidates, state.basis, entering, improvable, tolerance),
             dual=dual,
-            centre=candidates.recentre(state.centre, prices, reach),
+            centre=centre,
             improvable=improvable,
             pivots=state.pivots + 1,
         )
@@ -131,7 +133,7 @@ def minimise(
     return Solution(basis.indices, weights, exact & optimal & ~improvable)
 
 
-def _start(candidates: Candidates, query: Array, inverse: Array) -> _Basis:
+def _start(candidates: Candidates, query: Array, inverse: Array | np.ndarray) -> _Basis:
     """The first basis, with the weights of the perturbed query."""
     inverse = jnp.broadcast_to(inverse[..., None], (len(query), *query.shape))
     weights = dot(inverse, query[None], axis=1)

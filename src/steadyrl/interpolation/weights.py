@@ -1,32 +1,24 @@
-"""Minimum-ℓ1 weights over all anchors."""
+"""Minimum-ℓ1 weights: each query as the cheapest combination of anchors."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 
 from ..errors import SteadyError
-from .batches import BatchSolver, power_of_two
-from .lanes import take
-from .simplex import Solution, minimise
-from .span import Span, as_numbers, as_points, spanning_order
+from .batches import power_of_two
+from .complete import CompleteSolver
+from .span import Span, as_numbers, as_points
 
-# Anchors are padded to a power of two, and to at least this, below which pricing costs nothing.
-LEAST_ANCHORS = 32
 # Pricing keeps an anchor's index in the 23 bits of a float32's fraction.
 MOST_ANCHORS = 2**20
 # The objective is proven to be within the first of these shares of the optimum. Anchors that almost
 # coincide can put that beyond float64, and the queries that meet them move down the list.
 TOLERANCES = (1e-9, 1e-8, 1e-7, 1e-6, 1e-5, 1e-4)
-# The centre starts along the query, this share of the way to the edge of the feasible duals, and
-# each pivot moves it this share of the way to that edge. Pivot counts are flat around both values.
-FIRST_CENTRE, CENTRE_STEP = 0.9, 0.15
 
 Costs = ArrayLike | Callable[[Array], Array] | None
 
@@ -77,31 +69,19 @@ def min_l1_weights(anchors: ArrayLike, queries: ArrayLike, costs: Costs = None) 
     queries = as_points(queries, "queries", anchors.shape[1])
     if len(anchors) > MOST_ANCHORS:
         raise SteadyError(f"There are {len(anchors):,} anchors. Give at most {MOST_ANCHORS:,}.")
-    if not callable(costs):
+    if callable(costs):
+        shared, costs_of = None, _tabulate(costs, queries, len(anchors))
+    else:
         costs = _as_costs(np.ones(len(anchors)) if costs is None else costs, queries, len(anchors))
+        shared, costs_of = (costs, None) if costs.ndim == 1 else (None, costs.__getitem__)
+
     span = Span(anchors)
     in_span = span.contains(queries)
-    if span.rank == 0 or len(queries) == 0:
-        nothing = np.zeros((len(queries), span.rank))
-        return Weights.of(nothing.astype(np.int32), nothing, in_span)
-
-    columns = span.coordinates(anchors)
-    # Padding repeats anchors, which changes no solution.
-    order = np.resize(spanning_order(columns), max(power_of_two(len(anchors)), LEAST_ANCHORS))
-    shared = costs[order] if isinstance(costs, np.ndarray) and costs.ndim == 1 else None
-    problem = _Problem(columns[order], np.linalg.inv(columns[order[: span.rank]].T), shared)
-    solver = BatchSolver(problem, span.rank + (len(order) if shared is None else 0), TOLERANCES)
-    if callable(costs):
-        costs_of = _tabulate(costs, queries, len(anchors), solver.capacity)
-    else:
-        costs_of = costs.__getitem__
-
-    def inputs(rows: slice) -> np.ndarray:
-        targets = span.coordinates(queries[rows]) * in_span[rows, None]
-        return targets if shared is not None else np.hstack([targets, costs_of(rows)[:, order]])
-
-    positions, weights = solver.solve(len(queries), inputs)
-    return Weights.of(order[positions], weights, in_span)
+    if span.rank == 0:
+        return Weights.of(np.zeros((len(queries), 0), np.int32), queries[:, :0], in_span)
+    indices, weights = CompleteSolver(anchors, span, shared, TOLERANCES).solve(queries, costs_of)
+    weights[~in_span] = 0
+    return Weights.of(indices, weights, in_span)
 
 
 def _as_costs(values: ArrayLike, queries: np.ndarray, anchors: int) -> np.ndarray:
@@ -118,16 +98,17 @@ def _as_costs(values: ArrayLike, queries: np.ndarray, anchors: int) -> np.ndarra
 
 
 def _tabulate(
-    costs: Callable[[Array], Array], queries: np.ndarray, anchors: int, capacity: int
+    costs: Callable[[Array], Array], queries: np.ndarray, anchors: int
 ) -> Callable[[slice], np.ndarray]:
-    """Turn a function of one query into checked costs for a batch, compiled for one shape."""
+    """Turn a function of one query into checked costs for a batch of rows."""
     batched = jax.jit(jax.vmap(costs))
 
     def costs_of(rows: slice) -> np.ndarray:
         batch = queries[rows]
+        padded = np.resize(batch, (power_of_two(len(batch)), batch.shape[1]))
         try:
             with jax.enable_x64():
-                table = np.asarray(batched(np.resize(batch, (capacity, batch.shape[1]))))
+                table = np.asarray(batched(padded))
         except jax.errors.JAXTypeError as error:
             raise SteadyError(
                 "JAX cannot trace the cost function. Write it with jax.numpy, or give its values."
@@ -140,44 +121,3 @@ def _tabulate(
         return _as_costs(table[: len(batch)], batch, anchors)
 
     return costs_of
-
-
-class _Problem(NamedTuple):
-    """Anchors led by a basis, and their costs unless each query's inputs end with its own."""
-
-    anchors: Float[np.ndarray, "anchors m"]
-    inverse: Float[np.ndarray, "m m"]
-    costs: Float[np.ndarray, " anchors"] | None
-
-    @property
-    def size(self) -> int:
-        return len(self.inverse)
-
-    @property
-    def lane_bytes(self) -> int:
-        return 8 * (self.size**2 + 3 * len(self.anchors))
-
-    def solve(self, inputs: Array, tolerance: Array) -> Solution:
-        query = inputs[: self.size]
-        costs = inputs[self.size :] if self.costs is None else self.costs[:, None]
-        candidates = _AllAnchors(jnp.asarray(self.anchors), jnp.asarray(costs))
-        along = candidates.prices(query)
-        edge = (jnp.abs(along) / costs).max(axis=0)
-        centre = along * jnp.where(edge > 0, FIRST_CENTRE / edge, 0)
-        return minimise(candidates, query, self.inverse, centre, tolerance)
-
-
-class _AllAnchors(NamedTuple):
-    """Every lane has the same candidates, so one matrix product prices them all."""
-
-    anchors: Float[Array, "anchors m"]
-    costs: Float[Array, "anchors #lanes"]
-
-    def columns(self, indices: Array) -> Array:
-        return jnp.moveaxis(take(self.anchors, indices), -1, 0)
-
-    def prices(self, dual: Array) -> Array:
-        return self.anchors @ dual
-
-    def recentre(self, centre: Array, prices: Array, reach: Array) -> Array:
-        return centre + CENTRE_STEP * reach * (prices - centre)
