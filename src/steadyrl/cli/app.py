@@ -31,6 +31,7 @@ for command in (
     commands.evaluate,
     commands.act,
     commands.check,
+    commands.reproduce,
     commands.problems,
 ):
     app.command()(command)

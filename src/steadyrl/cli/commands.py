@@ -141,6 +141,25 @@ def check(
     run_check(Source.parse(problem, settings), seed, as_json)
 
 
+def reproduce(
+    name: Annotated[
+        str,
+        Argument(
+            help="two-state, chain, bandit-chain, three-state, three-state-hard, puck-world or all."
+        ),
+    ],
+    quick: Annotated[bool, Option("--quick", help="A smaller run, within a minute.")] = False,
+    out: Annotated[
+        Path, Option(metavar="FOLDER", help="Save the figure, the data and the claims here.")
+    ] = Path("reproduction"),
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Rerun a paper's experiment, and test its claims."""
+    from .reproduce import run_reproduce
+
+    run_reproduce(name, quick, out, as_json)
+
+
 def problems(as_json: AsJson = False) -> None:
     """List the built-in problems and their parameters."""
     from .inspecting import list_problems

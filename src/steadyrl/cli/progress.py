@@ -46,4 +46,6 @@ def _line(progress: Progress) -> str:
         parts.append(f"{progress.fraction:.0%}")
     if progress.value is not None:
         parts.append(f"{'cost' if progress.value < 0 else 'reward'} {abs(progress.value):.4g}")
-    return " · ".join([*parts, f"{progress.samples:,} calls"])
+    if progress.samples:
+        parts.append(f"{progress.samples:,} calls")
+    return " · ".join(parts)

@@ -56,10 +56,11 @@ class ActionFeatures(Basis):
 
     def vectors(self, simulator: Any, view: View, stage: int) -> Vectors:
         method = f"{simulator.contract.name}.action_features"
-        if not self.offered_by(simulator):
+        describe = getattr(simulator.model, "action_features", None)
+        if describe is None:
             raise SteadyError(f"This policy was planned on {method}, which is gone. Plan again.")
         observations = simulator.observation_layout.unpack(view.observations)
-        vectors = np.asarray(simulator.model.action_features(observations, stage), float)
+        vectors = np.asarray(describe(observations, stage), float)
         if vectors.ndim != 3 or vectors.shape[:2] != view.allowed.shape or not vectors.shape[2]:
             count, actions = view.allowed.shape
             raise SteadyError(

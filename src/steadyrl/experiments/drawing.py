@@ -1,0 +1,30 @@
+"""The look that the experiments' figures share."""
+
+from collections.abc import Iterable
+
+from matplotlib.axes import Axes
+
+from .curves import Curves, Data, margin
+from .experiment import DEFAULT
+
+# Okabe and Ito's colours, which stay apart under the common forms of colour blindness.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00")
+
+
+def draw_series(axes: Axes, data: Data, names: Iterable[str], marker: str = "") -> None:
+    """Each method's mean with its 95% band, and the default's as a dashed black line."""
+    for name, colour in zip(names, COLOURS, strict=False):
+        if name in data:
+            _draw(axes, name, data[name], colour, "-", marker)
+    if DEFAULT in data:
+        _draw(axes, DEFAULT, data[DEFAULT], "black", "--", marker)
+    axes.grid(alpha=0.25)
+
+
+def _draw(axes: Axes, name: str, curves: Curves, colour: str, style: str, marker: str) -> None:
+    x, y, spread = curves.x.mean(0), curves.mean, margin(curves.y)
+    label = f"{name}, {curves.runs} run{'s' * (curves.runs > 1)}"
+    axes.plot(x, y, color=colour, linestyle=style, marker=marker, markersize=4, label=label)
+    axes.fill_between(x, y - spread, y + spread, color=colour, alpha=0.15, linewidth=0)
+    if (curves.x != curves.x[0]).any():
+        axes.errorbar(x, y, spread, margin(curves.x), fmt=".", color=colour, linewidth=1)
