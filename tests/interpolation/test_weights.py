@@ -165,3 +165,12 @@ def test_several_devices_share_the_queries_and_change_nothing(rng, tmp_path):
 def test_bad_input_is_named(arguments, message):
     with pytest.raises(SteadyError, match=message):
         min_l1_weights(*arguments)
+
+
+def test_costs_may_span_nine_orders_of_magnitude(rng):
+    anchors, costs = rng.normal(size=(30, 4)), np.r_[1e-9, np.ones(29)]
+    queries = np.vstack([anchors, rng.normal(size=(500, 4))])
+    found = min_l1_weights(anchors, queries, costs)
+    paid = (costs[found.indices] * np.abs(found.weights)).sum(axis=1)
+    expected = [least_cost(anchors, query, costs) for query in queries[::50]]
+    np.testing.assert_allclose(paid[::50], expected, rtol=1e-5)

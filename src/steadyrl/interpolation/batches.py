@@ -57,9 +57,8 @@ class BatchSolver:
         else:
             fitting = power_of_two(ACCELERATOR_BYTES // problem.lane_bytes)
             self._lanes = min(fitting, ACCELERATOR_LANES)
-        self._capacity = max(
-            min(power_of_two(BATCH_BYTES // problem.lane_bytes), BATCH), self._lanes
-        )
+        batch = min(power_of_two(BATCH_BYTES // problem.lane_bytes), BATCH)
+        self._capacity = max(batch, self._lanes)
         self._least = max(THREAD_BYTES // problem.lane_bytes, 1)
         self._size, self._tolerances = problem.size, tolerances
         with jax.enable_x64():
@@ -76,9 +75,7 @@ class BatchSolver:
         def fill(start: int) -> None:
             rows = slice(start, min(start + step, count))
             problem = self._copies[start // step % len(self._copies)]
-            indices[rows], weights[rows] = self._solve_batch(
-                problem, inputs(rows), self._tolerances
-            )
+            indices[rows], weights[rows] = self._solve_batch(problem, inputs(rows))
 
         if count > step:
             list(_threads().map(fill, range(0, count, step)))
@@ -87,13 +84,14 @@ class BatchSolver:
         return indices, weights
 
     def _solve_batch(
-        self, problem: Problem, inputs: np.ndarray, tolerances: Sequence[float]
+        self, problem: Problem, inputs: np.ndarray, attempt: int = 0
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Solve to the first tolerance, and what rounding keeps from it to the next."""
-        if not tolerances:
+        """Solve to one tolerance, and to the next whatever rounding keeps from it."""
+        if attempt == len(self._tolerances):
             raise SteadyError(
-                "The ℓ1 solver did not converge, because the anchors are too close to linearly "
-                "dependent for float64. Drop the features that nearly repeat others."
+                "The ℓ1 solver did not converge, because the problem needs more digits than "
+                "float64 has. Drop features that nearly repeat others, and keep costs within a "
+                "factor of 1e9 of each other."
             )
         count, width = inputs.shape
         blocks = math.ceil(count / self._lanes)
@@ -101,15 +99,13 @@ class BatchSolver:
         padded[:count], padded[count : blocks * self._lanes] = inputs, inputs[-1]
         with jax.enable_x64():
             stacked = padded.reshape(-1, self._lanes, width)
-            solution = solve_blocks(problem, stacked, blocks, tolerances[0])
+            solution = solve_blocks(problem, stacked, blocks, self._tolerances[attempt])
         indices, weights, solved = (
             np.asarray(part).reshape(self._capacity, -1)[:count].copy() for part in solution
         )
         if not solved.all():
             again = ~solved[:, 0]
-            indices[again], weights[again] = self._solve_batch(
-                problem, inputs[again], tolerances[1:]
-            )
+            indices[again], weights[again] = self._solve_batch(problem, inputs[again], attempt + 1)
         return indices, weights
 
 
@@ -132,9 +128,7 @@ def power_of_two(least: int) -> int:
 
 # Each core has a batch of its own. XLA would also split steps of a microsecond across the cores,
 # which more than doubles their time.
-@functools.partial(
-    jax.jit, compiler_options={"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
-)
+@jax.jit(compiler_options={"xla_disable_hlo_passes": "cpu-parallel-task-assigner"})
 def solve_blocks(problem: Problem, inputs: Array, blocks: int, tolerance: Array) -> Solution:
     """Solve the first `blocks` blocks of lanes. Their number is data, so it never recompiles."""
 

@@ -4,6 +4,7 @@ To find near points without sorting, all are dealt in spatial order into groups,
 land in different groups, and each group gives its nearest.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -129,6 +130,7 @@ def _arrange(points: np.ndarray, locality: float) -> _Problem:
     columns = columns[order]
     spanning = spanning_order(columns)[: features + 1]
 
+    # Padding is a copy of the first point, which the search sees at infinity.
     members, stored = np.full(room, order[0], np.int32), np.tile(columns[0, 1:], (room, 1))
     members[:count], stored[:count] = order, columns[:, 1:]
     layers = stored.astype(np.float32)
@@ -137,7 +139,7 @@ def _arrange(points: np.ndarray, locality: float) -> _Problem:
         points=stored,
         layers=layers.reshape(room // groups, groups, features).transpose(0, 2, 1),
         members=members,
-        used_layers=np.int32(-(-count // groups)),
+        used_layers=np.int32(math.ceil(count / groups)),
         spanning=spanning,
         inverse=np.linalg.inv(columns[spanning].T),
         locality=np.float64(locality),

@@ -60,6 +60,8 @@ class Solution(NamedTuple):
 
 
 class _Basis(NamedTuple):
+    """The basic anchors. Their tableau is B⁻¹ with θ beside it, so that one update serves both."""
+
     indices: Int[Array, "m lanes"]
     costs: Float[Array, "m lanes"]
     tableau: Float[Array, "m m+1 lanes"]
