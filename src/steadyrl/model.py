@@ -90,3 +90,9 @@ class NumpyModel:
     def step(self, rng: np.random.Generator, state: Any, action: Any) -> Step:
         """Take one action."""
         raise SteadyError(f"{type(self).__name__} needs a method step(self, rng, state, action).")
+
+
+def class_parameters(cls: type[NumpyModel]) -> dict[str, Any]:
+    """The plain class attributes of a `NumpyModel`, which are its parameters' defaults."""
+    members = inspect.getmembers(cls, lambda part: not (callable(part) or hasattr(part, "__get__")))
+    return {name: value for name, value in members if not name.startswith("_")}

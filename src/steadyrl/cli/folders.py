@@ -16,15 +16,11 @@ def model_for(
     folders: Sequence[Saved], problem: str | None, settings: Sequence[str] | None
 ) -> tuple[Source, Any]:
     """The folders' problem or the one named, with its saved settings unless others are given."""
-    origins = [_origin(saved) for saved in folders]
-    shared = origins[0] if all(origin == origins[0] for origin in origins) else None
-    if problem is None:
-        _require_known(folders, origins)
-        problem = origins[0].problem  # type: ignore[union-attr]
-    same = shared and shared.identity == Source(problem, {}).identity
-    source = Source(
-        problem, {**(shared.settings if shared and same else {}), **split(settings or ())}
-    )
+    source = Source(problem, {}) if problem else _common_origin(folders)
+    first, *others = map(_origin, folders)
+    if first and first.identity == source.identity and all(other == first for other in others):
+        source = Source(source.problem, first.settings)
+    source = Source(source.problem, {**source.settings, **split(settings or ())})
     model = source.model()
     for saved in folders:
         _note_changes(saved, model)
@@ -32,32 +28,33 @@ def model_for(
 
 
 def _origin(saved: Saved) -> Source | None:
-    """What the command line was given; or for a result saved from Python, a built-in's fields."""
-    if origin := saved.document["origin"]:
-        return Source(origin["problem"], origin["settings"])
-    model = saved.document["model"]
+    """A built-in problem with its fields, or else what the command line was given, if it ran."""
+    model, origin = saved.document["model"], saved.document["origin"]
     for name, cls in BUILT_IN.items():
         if model["class"] == class_name(cls):
             return Source(name, {field: str(value) for field, value in model["fields"].items()})
-    return None
+    return origin and Source(origin["problem"], origin["settings"])
 
 
-def _require_known(folders: Sequence[Saved], origins: Sequence[Source | None]) -> None:
-    for saved, origin in zip(folders, origins, strict=True):
-        if origin is None or origin.runs_code:
-            example = origin.problem if origin else "file.py:Name"
+def _common_origin(folders: Sequence[Saved]) -> Source:
+    first, *others = map(_safe_origin, folders)
+    for saved, other in zip(folders[1:], others, strict=True):
+        if other != first:
             raise SteadyError(
-                f"The policy in {saved.folder} is for a model of your own, and a folder never "
-                f"runs code. Name the model: --problem {example}."
+                f"{folders[0].folder} is for {first}, but {saved.folder} is for {other}. Say where "
+                "to compare them, with --problem and --set."
             )
-        if (
-            saved.document["model"] != folders[0].document["model"]
-            or origin.problem != origins[0].problem
-        ):  # type: ignore[union-attr]
-            raise SteadyError(
-                f"{folders[0].folder} is for {origins[0]}, but {saved.folder} is for {origin}. Say "
-                "where to compare them, with --problem and --set."
-            )
+    return first
+
+
+def _safe_origin(saved: Saved) -> Source:
+    origin = _origin(saved)
+    if origin is None or origin.runs_code:
+        raise SteadyError(
+            f"The policy in {saved.folder} is for a model of your own, and a folder never runs "
+            f"code. Name the model: --problem {origin.problem if origin else 'file.py:Name'}."
+        )
+    return origin
 
 
 def _note_changes(saved: Saved, model: Any) -> None:

@@ -9,7 +9,7 @@ from numbers import Real
 from typing import Any, get_args
 
 from ..errors import SteadyError
-from ..model import NumpyModel
+from ..model import NumpyModel, class_parameters
 from ..objectives import Objective
 
 _OBJECTIVES = {cls.__name__: cls for cls in get_args(Objective)}
@@ -43,8 +43,7 @@ def parameters(maker: Callable[..., Any]) -> dict[str, Any]:
         annotated = {
             name: REQUIRED for cls in maker.__mro__ for name in inspect.get_annotations(cls)
         }
-        members = inspect.getmembers(maker, lambda m: not (callable(m) or isinstance(m, property)))
-        return annotated | {name: value for name, value in members if not name.startswith("_")}
+        return annotated | class_parameters(maker)
     if dataclasses.is_dataclass(maker):
         maker = maker.__init__  # Equinox's metaclass hides the signature of the class itself
     listed = inspect.signature(maker).parameters.values()

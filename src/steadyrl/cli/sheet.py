@@ -47,7 +47,7 @@ class Sheet:
         text = _text(path)
         try:
             delimiter, above = _find_header(path, text, names)
-            header, *rest = list(_records(text, delimiter))[above:]
+            header, *rest = list(_records(text, delimiter, strict=True))[above:]
         except csv.Error as error:
             raise SteadyError(f"{path} is not a CSV file ({error}). Check its quotes.") from None
         filled = {n: row for n, row in enumerate(rest, above + 2) if "".join(row).strip()}
@@ -125,8 +125,9 @@ def _text(path: Path) -> str:
     return text
 
 
-def _records(text: str, delimiter: str) -> Iterator[list[str]]:
-    return csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+def _records(text: str, delimiter: str, strict: bool) -> Iterator[list[str]]:
+    """Unless `strict`, a quote that is never closed swallows the rows after it."""
+    return csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict)
 
 
 def _find_header(path: Path, text: str, names: Sequence[str]) -> tuple[str, int]:
@@ -135,7 +136,7 @@ def _find_header(path: Path, text: str, names: Sequence[str]) -> tuple[str, int]
     candidates = [
         ([name for name in names if not _places(row, name)], above, delimiter)
         for delimiter in _DELIMITERS
-        for above, row in enumerate(_records(start, delimiter))
+        for above, row in enumerate(_records(start, delimiter, strict=False))
     ]
     missing, above, delimiter = min(
         candidates, key=lambda c: (len(c[0]), c[1]), default=(names, 0, "")

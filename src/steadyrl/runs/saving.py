@@ -12,6 +12,7 @@ import numpy as np
 
 from ..contract import provides
 from ..errors import SteadyError
+from ..model import NumpyModel, class_parameters
 from ..objectives import step_limit
 from ..policy import Policy
 from ..simulation.world import World
@@ -110,8 +111,12 @@ def make_room(folder: Path, overwrite: bool) -> None:
 
 def account(item: Any) -> Json:
     """A model's or a method's class and settings, for people to read."""
-    fields = plain(item) if dataclasses.is_dataclass(item) else plain(vars(item))
-    return {"class": class_name(type(item)), "fields": fields}
+    fields = item
+    if isinstance(item, World):
+        fields = {"name": item.contract.name, "objective": item.contract.objective}
+    elif isinstance(item, NumpyModel):
+        fields = class_parameters(type(item)) | vars(item)
+    return {"class": class_name(type(item)), "fields": plain(fields)}
 
 
 def plain(item: Any, depth: int = 4) -> Json:
