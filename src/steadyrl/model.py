@@ -68,8 +68,8 @@ class NumpyModel:
     States are numbers, arrays, or tuples, lists and dictionaries of them. Every call gets a copy
     of its state, and may change it in place. All randomness must come from `rng`.
 
-    The optional `step_batch(rng, states, actions)` does many steps at once, and is much faster.
-    Its arguments and the parts of its `Step` have one more axis, the first.
+    The optional `step_batch(rng, states, actions)` speeds up planning. It steps many states, on the
+    first axis, under one shared draw of the noise, which it makes exactly as `step` does.
 
     Class attributes are the parameters, and keyword arguments override them. A subclass may write
     its own `__init__` instead, or be a dataclass.

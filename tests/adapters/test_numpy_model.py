@@ -62,7 +62,7 @@ class ManyMachines(Machine):
     def step_batch(self, rng, states, actions):
         broken = states["broken"][:, 0]
         rewards = np.where(actions == 1, -0.1, 1 - broken)
-        broken |= rng.random(len(broken)) < 0.5
+        broken |= rng.random() < 0.5
         broken[actions == 1] = 0
         return sr.Step(states, rewards)
 
@@ -71,8 +71,8 @@ class ManyMachines(Machine):
 OPTIMUM = 0.975 / 0.625
 
 
-@pytest.mark.parametrize("model", [Machine(), ManyMachines()])
-def test_changing_the_state_in_place_harms_nothing(model):
+def test_changing_the_state_in_place_harms_nothing():
+    model = Machine()
     simulator = world_of(model)
     states = np.ones((4, 1))
     assert not simulator.step(SEEDS, states, np.ones(4, int)).states.any()
@@ -81,20 +81,36 @@ def test_changing_the_state_in_place_harms_nothing(model):
     assert value.mean == pytest.approx(OPTIMUM, abs=0.02)
 
 
-@pytest.mark.parametrize("model", [Machine(), ManyMachines()])
-def test_plan_finds_the_optimum(model):
-    planned = sr.plan(model, budget=sr.Budget(calls=100_000))
+def test_plan_finds_the_optimum():
+    planned = sr.plan(Machine(), budget=sr.Budget(calls=100_000))
     states = {"broken": np.array([[0], [1]])}
     assert planned.policy.act(states).tolist() == [0, 1]
     assert planned.policy.q(states).max(1)[0] == pytest.approx(OPTIMUM, abs=0.05)
 
 
-@pytest.mark.parametrize("model", [Machine(), ManyMachines()])
-def test_pairs_of_a_branch_meet_the_same_noise(model):
+def branches(model):
     seeds = draw_seeds(np.random.default_rng(0), 64)
-    first, second = world_of(model).branch(seeds, np.zeros((2, 1)), np.zeros(2, int)).states
-    assert np.array_equal(first, second)
-    assert 0 < first.mean() < 1
+    states, actions = np.tile([[1.0], [0.0]], (6, 1)), np.repeat([1, 0], 6)
+    return world_of(model).branch(seeds, states, actions)
+
+
+def test_a_batch_gives_the_steps_of_its_members():
+    singly, together = branches(Machine()), branches(ManyMachines())
+    assert all(map(np.array_equal, singly, together))
+    assert 0 < together.states[-1].mean() < 1
+
+
+@pytest.mark.parametrize(
+    ("broken", "message"),
+    [
+        (lambda rng: rng.random((12, 1)) < 0.5, "let the whole batch share it"),
+        (lambda rng: np.zeros((1, 1)), "one state and reward for each of the 12"),
+    ],
+)
+def test_a_batch_that_departs_from_step_is_refused(broken, message):
+    model = ManyMachines(step_batch=lambda rng, *_: sr.Step({"broken": broken(rng)}, 1.0))
+    with pytest.raises(sr.SteadyError, match=message):
+        branches(model)
 
 
 def test_an_integer_may_become_a_fraction():
@@ -113,7 +129,6 @@ def test_an_integer_may_become_a_fraction():
         ("step", sr.Step((0, 0), 1.0), "action 0 in state 0 gave .* must not change shape"),
         ("step", sr.Step(0, [1.0, 2.0]), "reward must be one number"),
         ("step", sr.Step(0, np.nan), "action 0 in state 0 gave a reward that is NaN"),
-        ("step_batch", sr.Step(np.zeros(1), 0.0), "one state and reward for each"),
     ],
 )
 def test_a_faulty_step_is_explained(method, result, message):

@@ -32,7 +32,8 @@ class Die(sr.NumpyModel):
         return sr.Step(np.arange(4), 1.0), self.listed
 
     def step_batch(self, rng, states, actions):
-        return sr.Step(rng.choice(4, len(states), p=Die.listed), rng.normal(1, size=len(states)))
+        face, reward, *_ = self.step(rng, None, None)
+        return sr.Step(np.full_like(states, face), reward)
 
 
 class Quadrature(Die):
@@ -70,8 +71,8 @@ CALLS = itertools.count()
         ({"outcomes": lambda *_: (sr.Step(np.arange(4), 1.2), Die.listed)}, "outcomes"),
         ({"starts": lambda: ([0, 1], [0.5, 0.5])}, "starts"),
         ({"reset": lambda rng: next(CALLS)}, "Seeds"),
-        ({"step_batch": lambda rng, states, _: sr.Step(states, np.inf)}, "Steps"),
-        ({"step": lambda *_: sr.Step(1, 1.0)}, "step_batch"),
+        ({"step": lambda *_: sr.Step(0, np.inf)}, "Steps"),
+        ({"step_batch": lambda rng, states, _: sr.Step(states, 1.0)}, "step_batch"),
     ],
 )
 def test_a_fault_is_found(changes, topic):

@@ -1,5 +1,6 @@
 """A finite MDP given by a table of its outcomes."""
 
+from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -32,12 +33,13 @@ class OutcomeTable:
         """The running sum of probabilities. It rises by 1 over each pair."""
         return np.cumsum(self.probabilities)
 
-    def draw(self, pairs: Any, uniforms: Any) -> Any:
-        """The index of one outcome of each pair, by inverting its distribution."""
-        drawn = self.cumulative.searchsorted(pairs + uniforms, side="right")
-        return np.minimum(np.maximum(drawn, self.offsets[pairs]), self.offsets[pairs + 1] - 1)
+    def draw(self, pair: int, uniform: float) -> int:
+        """The index of one of a pair's outcomes, by inverting its distribution."""
+        return bisect(
+            self.cumulative, pair + uniform, self.offsets[pair], self.offsets[pair + 1] - 1
+        )
 
-    def steps(self, which: Any) -> Step:
+    def steps(self, which: int | slice) -> Step:
         return Step(self.successors[which], self.rewards[which], self.terminated[which])
 
 
@@ -54,16 +56,14 @@ class TabularModel(NumpyModel):
 
     def reset(self, rng: np.random.Generator) -> int:
         cumulative = self._start_cumulative
-        return int(cumulative.searchsorted(rng.random() * cumulative[-1], side="right"))
+        return bisect(cumulative, rng.random() * cumulative[-1])
 
     def starts(self) -> tuple[np.ndarray, np.ndarray]:
         return np.arange(self.num_states), self.start
 
-    def step(self, rng: np.random.Generator, state: Any, action: Any) -> Step:
+    def step(self, rng: np.random.Generator, state: int, action: int) -> Step:
         pair = action * self.num_states + state
-        return self.table.steps(self.table.draw(pair, rng.random(np.shape(state))))
-
-    step_batch = step
+        return self.table.steps(self.table.draw(pair, rng.random()))
 
     def outcomes(self, state: int, action: int) -> tuple[Step, np.ndarray]:
         pair = action * self.num_states + state

@@ -105,7 +105,7 @@ def run_learn(
 
 def _method(name: str, kind: type) -> Any:
     """The package's public subclass of `kind` with this command-line name, at its defaults."""
-    public = {hyphenated(key): key for key in steadyrl.__all__ if key[0].isupper()}
+    public = {hyphenated(key): key for key in dir(steadyrl) if key[0].isupper()}
 
     def is_method(word: str) -> bool:
         found = getattr(steadyrl, public[word]) if word in public else None

@@ -18,7 +18,7 @@ from .perishable import Perishable
 from .three_state import ThreeState, ThreeStateHard
 
 # Optimal costs by demand and penalty, for lead times from 1 (Zipkin, 2008).
-_LOST_SALES = {
+_LOST_SALES: dict[tuple[str, float], tuple[float, ...]] = {
     ("poisson", 4): (4.0407, 4.3953, 4.5987, 4.7285),
     ("poisson", 9): (5.4382, 6.0936, 6.5314, 6.8359),
     ("geometric", 4): (9.8175, 10.2402, 10.4667, 10.6065),
@@ -29,7 +29,7 @@ _PERISHABLE = {
     "fifo": (1510.470, 1479.059, 1477.213, 1477.165),
 }
 # By volatility and years, for spots 36, 40 and 44 (Longstaff and Schwartz, 2001).
-_PUTS = {
+_PUTS: dict[tuple[float, float], tuple[float, ...]] = {
     (0.2, 1): (4.478, 2.314, 1.110),
     (0.4, 1): (7.101, 5.312, 3.948),
     (0.2, 2): (4.840, 2.885, 1.690),

@@ -13,9 +13,14 @@ from ..model import NumpyModel
 from .layout import MISFITS, Layout, Rows
 from .simulator import Seeds, Simulator, Transitions
 
+# A call of `step_batch` costs about as much as this many calls of `step`.
+_FEWEST_BATCHED = 8
+# One pair of each batch is stepped alone under this many seeds, to see that the two forms agree.
+_COMPARED_SEEDS = 8
+
 
 class HostSimulator(Simulator):
-    """Calls a `NumpyModel` one state at a time, or through its `step_batch`."""
+    """Calls a `NumpyModel` one state at a time; or with `step_batch`, one seed at a time."""
 
     def __init__(self, model: NumpyModel) -> None:
         self.model: Any = model
@@ -33,23 +38,6 @@ class HostSimulator(Simulator):
         return self.layout.read(states), np.asarray(probabilities, float)
 
     def raw_step(self, seeds: Seeds, states: Rows, actions: np.ndarray) -> Transitions:
-        if len(states) and provides(self.model, "step_batch"):
-            return self._step_together(seeds, states, actions)
-        return self.step_singly(seeds, states, actions)
-
-    def raw_branch(self, seeds: Seeds, states: Rows, actions: np.ndarray) -> Transitions:
-        if not (len(states) and provides(self.model, "step_batch")):
-            return super().raw_branch(seeds, states, actions)
-        # A batch has one generator, so pairs meet the same noise only in batches of their own.
-        draws = len(seeds)
-        branches = (
-            self._step_together(seeds, state.repeat(draws, 0), action.repeat(draws, 0))
-            for state, action in zip(states[:, None], actions[:, None], strict=True)
-        )
-        return Transitions(*map(np.stack, zip(*branches, strict=True)))
-
-    def step_singly(self, seeds: Seeds, states: Rows, actions: np.ndarray) -> Transitions:
-        """`raw_step` by the model's `step`, even where it has `step_batch`."""
         plain = actions.tolist() if actions.ndim == 1 else actions.copy()
         results = list(map(self.model.step, _generators(seeds), self.layout.items(states), plain))
         steps = [as_step(self.model, result) for result in results]
@@ -67,6 +55,21 @@ class HostSimulator(Simulator):
                 f"{self.layout.show_example()}."
             ) from None
         return Transitions(rows, numbers, ended, np.array(truncated, bool))
+
+    def raw_branch(self, seeds: Seeds, states: Rows, actions: np.ndarray) -> Transitions:
+        if len(states) < _FEWEST_BATCHED or not provides(self.model, "step_batch"):
+            return super().raw_branch(seeds, states, actions)
+        batches = [self._step_together(rng, states, actions) for rng in _generators(seeds)]
+        steps = Transitions(*(np.stack(part, 1) for part in zip(*batches, strict=True)))
+        alone = super().raw_branch(seeds[:_COMPARED_SEEDS], states[-1:], actions[-1:])
+        for batched, single in zip(steps, alone, strict=True):
+            if not np.allclose(batched[-1:, :_COMPARED_SEEDS], single, equal_nan=True):
+                raise SteadyError(
+                    f"{self.name_step(states[-1], actions[-1])} steps differently in `step_batch` "
+                    "than in `step`, under the same seed. Draw the noise exactly as `step` does, "
+                    "once, and let the whole batch share it."
+                )
+        return steps
 
     def raw_outcomes(self, states: Rows, actions: np.ndarray) -> tuple[Transitions, np.ndarray]:
         results = map(self.model.outcomes, self.layout.items(states), actions.tolist())
@@ -105,8 +108,9 @@ class HostSimulator(Simulator):
             allowed = np.array(masks, bool)
         return features, allowed
 
-    def _step_together(self, seeds: Seeds, states: Rows, actions: np.ndarray) -> Transitions:
-        rng = np.random.default_rng(seeds[0])
+    def _step_together(
+        self, rng: np.random.Generator, states: Rows, actions: np.ndarray
+    ) -> Transitions:
         result = self.model.step_batch(rng, self.layout.unpack(states), actions.copy())
         after, *rest = as_step(self.model, result)
         steps = Transitions(
@@ -121,6 +125,7 @@ class HostSimulator(Simulator):
                 f"{self.contract.name}.step_batch must return a Step with one state and reward for "
                 f"each of the {len(states)} that it is given, on the first axis ({error})."
             ) from None
+        steps.states[steps.terminated] = 0
         return steps
 
     def _fits(self, step: Any) -> bool:

@@ -44,7 +44,7 @@ class BeliefMdp(Model):
     def __init__(self, tables: Tables, objective: Objective) -> None:
         head, outcomes = tables.preamble, tables.outcomes
         shape = len(head.actions), len(head.states)
-        _require_small(*shape, tables.emissions.shape[1])
+        _require_small(*shape, len(head.observations or ()))
         self.objective, self.action_values = objective, head.actions.names
         self.start = jax.device_put(head.start)
         self.origins, self.targets, self.chances = jax.device_put(_moves_by_action(tables))

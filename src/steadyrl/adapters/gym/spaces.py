@@ -88,5 +88,6 @@ def _first_category(space: Any) -> np.ndarray:
 
 
 def _category_count(space: Any) -> np.ndarray:
-    count = space.n if isinstance(space, spaces.Discrete) else getattr(space, "nvec", 0)
-    return np.broadcast_to(count, space.shape)
+    if isinstance(space, spaces.Discrete):
+        return np.asarray(space.n)
+    return np.broadcast_to(getattr(space, "nvec", 0), space.shape)
