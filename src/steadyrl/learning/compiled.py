@@ -71,7 +71,7 @@ class CompiledDriver(Driver):
         # The last group is padded, so that every run goes through the same program.
         seeds = np.array([run_seed(seed, run) for run in np.resize(runs, self.group_size).tolist()])
         with explain_tracing(self._program.model):
-            return _start(self._program, seeds.T if self._program.batching == RunsLast() else seeds)
+            return _start(self._program, np.moveaxis(seeds, 0, self._program.batching.axis))
 
     def advance(self, runs: Runs, start: int, stop: int) -> tuple[Runs, np.ndarray]:
         learner, program = self.learner, self._program
@@ -81,7 +81,7 @@ class CompiledDriver(Driver):
             runs, ledger = _advance(
                 program, runs, np.uint32(first_round), np.int32(skipped), np.int32(stop - start)
             )
-        tally, faults = program.batching.to_host(ledger)
+        tally, faults = self._to_host(ledger)
         if (fault := int(faults.min())) != _NO_FAULT:
             step = start * self.block_steps + fault // 4 + 1
             raise Fault(int(faults.argmin()), step, _PROBLEMS[fault % 4])
@@ -91,7 +91,11 @@ class CompiledDriver(Driver):
         return _conclude(self._program, runs)
 
     def read(self, runs: Runs) -> Reading:
-        return self._program.batching.to_host(_read(self._program, runs.learner))
+        return self._to_host(_read(self._program, runs.learner))
+
+    def _to_host(self, batch: Any) -> Any:
+        axis = self._program.batching.axis
+        return jax.tree.map(lambda leaf: np.moveaxis(np.asarray(leaf), axis, 0), batch)
 
 
 class Program(eqx.Module):
@@ -127,17 +131,23 @@ class Program(eqx.Module):
         return self.look(jax.vmap(reset)(keys), self.task.fresh(len(keys), jnp))
 
     def stream(self, seed: Array, trial: Array | int) -> Stream:
-        words = jax.random.bits(
-            jax.random.fold_in(as_key(seed), trial + 1), (1 + self.learner.lanes, 2), jnp.uint32
-        )
-        return Stream(self.opening(words[1:]), seed, words[0])
+        key = jax.random.key_data(jax.random.fold_in(as_key(seed), trial + 1))
+        return Stream(self.opening(_key_at(key, 0, 1 + jnp.arange(self.learner.lanes))), seed, key)
 
-    def noise(self, key: Array, round_: Array) -> tuple[Array, Array, Array]:
-        """For each tick and lane of a round: noise for a choice, and keys to step and restart."""
-        shape = (self.round_blocks * self.ticks, self.learner.lanes)
-        choose, step, restart = jax.random.split(jax.random.fold_in(as_key(key), round_), 3)
-        keys = (jax.random.bits(key, (*shape, 2), jnp.uint32) for key in (step, restart))
-        return self.task.distribution.noise(choose, shape), *keys  # type: ignore[return-value]
+    def noise(self, key: Array, round_: Array) -> tuple[Array, Array]:
+        """A round's key, and the noise for its choices."""
+        key, shape = (
+            _key_at(key, round_ + 1, 0),
+            (self.round_blocks * self.ticks, self.learner.lanes),
+        )
+        return key, self.task.distribution.noise(as_key(key), shape)
+
+    def tick_noise(self, index: Array, key: Array, noise: Array) -> tuple[Array, Array, Array]:
+        """For each lane: the noise for its choice, and keys to step it and to restart it."""
+        lanes = self.learner.lanes
+        places = 2 * (index * lanes + jnp.arange(lanes))
+        own = jax.lax.dynamic_index_in_dim(noise, index, keepdims=False)
+        return own, _key_at(key, 0, places + 1), _key_at(key, 0, places + 2)
 
     def move(self, state: Any, scene: Scene, noise: Array, keys: Array) -> tuple:
         """Choose and step. Lanes that ended are left where they ended."""
@@ -159,7 +169,7 @@ class Program(eqx.Module):
 
     def tick(self, state: Any, scene: Scene, noise: Any, index: Array) -> tuple[Scene, tuple]:
         each = self.batching.map
-        noise, step_keys, restart_keys = each(partial(_at, index))(noise)
+        noise, step_keys, restart_keys = each(partial(self.tick_noise, index))(*noise)
         scene, taken, ended, terminated, tally = each(self.move)(state, scene, noise, step_keys)
         scene = jax.lax.cond(
             ended.any(), each(self.restart), lambda scene, *_: scene, scene, ended, restart_keys
@@ -183,14 +193,20 @@ class Program(eqx.Module):
             state = self.learner.update(self.task, state, block, steps)
             return state, Ledger(ledger.tally + tallies.sum(0), fault)
 
-        if self.batching == RunsFirst():
+        if self.batching.axis == 0:
             stacked = jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), stacked)
         state, ledger = self.batching.map(learn)(state, ledger, *stacked)
         return state, scene, ledger
 
 
-def _at(index: Array, tree: Any) -> Any:
-    return jax.tree.map(lambda leaf: jax.lax.dynamic_index_in_dim(leaf, index, 0, False), tree)
+def _key_at(key: Array, row: Any, column: Any) -> Array:
+    """Keys on a grid that starts at a random one.
+
+    Threefry's streams are independent for any distinct keys, so counting does as well as
+    splitting, and costs nothing to run or to compile.
+    """
+    offsets = jnp.stack(jnp.broadcast_arrays(jnp.uint32(row), jnp.uint32(column)), -1)
+    return key + offsets
 
 
 def _first_fault(block: Transition, blocks_before: Array) -> Array:

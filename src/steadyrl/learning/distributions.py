@@ -46,9 +46,9 @@ class Softmax:
 
     def sample(self, outputs: Any, allowed: Any, noise: Any) -> Any:
         """Invert the distribution function. Even NaN outputs give an allowed action."""
-        xp, actions = namespace(outputs), np.arange(self.count)
-        below = xp.cumsum(self.probabilities(outputs), -1) - self.probabilities(outputs)
-        return (actions * (allowed & ~(below > noise[..., None]))).max(-1)
+        chances = self.probabilities(outputs)
+        below = chances.cumsum(-1) - chances
+        return (np.arange(self.count) * (allowed & ~(below > noise[..., None]))).max(-1)
 
     def mode(self, outputs: Any) -> Any:
         return outputs.argmax(-1)

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from ..errors import SteadyError
 from .arrays import take
 from .learner import Learner, require_within
-from .networks import Mlp, flatten
+from .networks import Mlp, apply, flatten
 from .task import Task, Transition
 
 Vector = Float[Array, " parameters"]
@@ -64,7 +64,9 @@ class Gpomdp(Learner):
         actions = task.distribution
 
         def outputs_at(parameters: Vector) -> Array:
-            return actions.mask(self.network_at(task, parameters)(step.inputs), step.allowed)
+            # As a batch of one, like the pass that chose the action, so that XLA merges the two.
+            network = self.network_at(task, parameters)
+            return actions.mask(apply(network, step.inputs[None]), step.allowed[None])
 
         outputs, forward = jax.linearize(outputs_at, parameters)
         backward = jax.linear_transpose(forward, parameters)

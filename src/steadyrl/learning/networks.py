@@ -38,9 +38,14 @@ class Mlp(eqx.Module):
         tanh = namespace(inputs, *self.weights).tanh
         units = inputs if self.center is None else standardise(inputs, self.center, self.scale)
         for depth, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
-            units = (tanh(units) if depth else units) @ weight
+            units = _product(tanh(units) if depth else units, weight)
             units = units if bias is None else units + bias
         return units
+
+
+def _product(units: Any, weight: Any) -> Any:
+    # For one input, products and sums fuse with what is around them, and a matrix product does not.
+    return (units[..., None] * weight).sum(-2) if units.size == len(weight) else units @ weight
 
 
 def standardise(inputs: Any, center: Any, scale: Any) -> Any:
