@@ -1,9 +1,10 @@
 """The commands' arguments and help. The work is done in modules that load only when needed."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 _PROBLEM_FORMS = "A built-in name, file.py:Name, gym:ID, gymnax:ID, or a .pomdp or .mdp file."
 
@@ -27,9 +28,10 @@ FullyObserved = Annotated[
 
 def _count(text: str | int) -> int:
     """A whole number, which may be written as 1e6 or 1_000_000."""
-    if not float(text).is_integer():
-        raise ValueError(text)
-    return int(float(text))
+    with suppress(ValueError):
+        if float(text).is_integer():
+            return int(float(text))
+    raise BadParameter(f"{text!r} is not a whole number.")
 
 
 def plan(

@@ -71,6 +71,8 @@ def run_plan(source: Source, method: str, seed: int, budget: Budget, output: Out
             f"mean {norms.mean:.3g}, 99th percentile {norms.high:.3g}, largest "
             f"{norms.largest:.3g} (1 is none)"
         )
+    if norms and norms.outside:
+        facts["Outside"] = f"{norms.outside:.2%} of visited states lie outside the anchors' span"
     if result.bound is not None:
         facts["Loss at most"] = f"{number(result.bound)}, by Theorem 1"
     facts["Stopped"] = result.stopped

@@ -112,10 +112,12 @@ def _random_actions(world: World, view: View, rng: np.random.Generator) -> np.nd
 def _shapes(world: World) -> str:
     contract, layout = world.contract, world.observation_layout
     features = world.describe(layout.gather([layout.example]))[0].shape[1]
+    count = contract.num_actions
+    actions = f"There are {count} actions." if count else "Actions are continuous."
     names = layout.names if layout.width <= 8 else [*layout.names[:6], "…", layout.names[-1]]
     return (
-        f"An observation is ({', '.join(names)}), with {features} features. There are "
-        f"{contract.num_actions or 'continuous'} actions. The objective is {contract.objective}."
+        f"An observation is ({', '.join(names)}), with {features} features. "
+        f"{actions} The objective is {contract.objective}."
     )
 
 

@@ -98,6 +98,10 @@ class BeliefPolicy(Policy):
     def _beliefs(self) -> Any:
         return self.planned.observer
 
+    @property
+    def cost(self) -> float:
+        return self.planned.cost
+
     def initial_memory(self, count: int = 1) -> np.ndarray:
         return np.tile(np.asarray(self._beliefs.model.start, float), (count, 1))
 
