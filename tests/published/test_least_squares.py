@@ -118,6 +118,15 @@ def test_lstd_matches_its_closed_form(seed, stages):
     np.testing.assert_allclose(found, placed @ weights, atol=1e-5)
 
 
+def test_batches_add_up_to_the_same_fit():
+    model = random_table(sr.FiniteHorizon(2), one_hot(2))
+    method = sr.LeastSquares(samples=1001, design=every_pair)
+    result = quick_plan(model, method, budget=sr.Budget(seconds=1e6))  # which makes batches small
+    assert result.history[0].samples == 2002
+    truth = optimal_q(model.transitions, model.rewards, 2)[0]
+    np.testing.assert_allclose(result.policy.q(ALL, 0), truth, atol=1e-6)
+
+
 def test_a_pair_counts_once_for_each_of_its_samples():
     model = random_table(sr.FiniteHorizon(1), np.ones((1, STATES, ACTIONS, 1)))
     method = sr.LeastSquares(samples=400, design=lambda stage: ([0, 0, 0, 1], [0, 0, 0, 0]))

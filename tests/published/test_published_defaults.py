@@ -87,8 +87,8 @@ def test_a_budget_of_calls_is_kept_without_a_horizon(objective):
 
 @pytest.mark.parametrize("objective", OBJECTIVES[:2])
 def test_a_spent_time_budget_ends_planning_and_says_so(objective):
-    method = sr.LeastSquares(samples=10**6, design=lambda stage: ([[1.0, 7.0]], [0]))
-    result = quick_plan(Steer(objective), method, budget=sr.Budget(seconds=1e-6))
+    result = quick_plan(Steer(objective), sr.LeastSquares(), budget=sr.Budget(seconds=1e-6))
+    assert result.history[0].samples < 5000
     assert "time budget" in result.stopped
 
 
@@ -124,3 +124,14 @@ def test_faulty_action_features_are_explained(shape, fill):
 
     with pytest.raises(sr.SteadyError, match=r"Faulty\.action_features must"):
         sr.plan(Faulty(), sr.LeastSquares(samples=10))
+
+
+@pytest.mark.parametrize("method", [sr.PublishedLavier(), sr.LeastSquares(samples=500)])
+@pytest.mark.parametrize("model", [sr.problems.Chain(5, 3), sr.problems.AmericanPut(years=0.06)])
+def test_a_policy_loads_with_only_the_model_at_hand(model, method, tmp_path):
+    result = sr.plan(model, method, evaluation_steps=100)
+    result.save(tmp_path)
+    observations = [1] if isinstance(model, sr.problems.Chain) else [[36.5]]
+    np.testing.assert_array_equal(
+        sr.load(tmp_path, model).q(observations, 2), result.policy.q(observations, 2)
+    )

@@ -9,6 +9,7 @@ from ..errors import SteadyError
 from ..experiments.catalogue import EXPERIMENTS
 from ..experiments.claims import Finding
 from ..experiments.reproduction import Reproduction, reproduce, reserve
+from ..experiments.workers import local_processes
 from . import report
 from .progress import showing_progress
 from .settings import suggestion
@@ -27,8 +28,8 @@ def run_reproduce(name: str, quick: bool, folder: Path, as_json: bool) -> None:
     summaries = []
     for each, stem in stems.items():
         kind = EXPERIMENTS[each]
-        with showing_progress() as progress:
-            result = reproduce(kind.quick() if quick else kind(), progress=progress)
+        with local_processes() as mapper, showing_progress() as progress:
+            result = reproduce(kind.quick() if quick else kind(), mapper=mapper, progress=progress)
         result.save(stem)
         summaries.append(result.summary() | {"quick": quick, "files": files[each]})
         if not as_json:

@@ -18,7 +18,7 @@ from .planning_runs import LAVIER, LEAST_SQUARES, default_policy, plan_policy, s
 _TIGHT, _MIDDLE, _LOOSE = (f"{LAVIER}, C = {c}" for c in (1.05, 1.2, 1.5))
 _AMPLIFICATIONS = {_TIGHT: 1.05, _MIDDLE: 1.2, _LOOSE: 1.5}
 _LSTD = "LSTD"
-_METHODS = (_TIGHT, LEAST_SQUARES, _MIDDLE, _LSTD, _LOOSE)
+_METHODS = (*_AMPLIFICATIONS, LEAST_SQUARES, _LSTD)
 
 _MODEL = sr.problems.BanditChain
 # The actions whose features are e₁ and e₂, which are also the two that the start allows.
@@ -111,7 +111,7 @@ class BanditChainExperiment(Experiment):
         errors, circle, zoom = panels["errors"], panels["circle"], panels["zoom"]
         draw_series(errors, data, _METHODS)
         errors.set(xlabel="bandit", ylabel="error of its value", yscale="log")
-        errors.legend()
+        errors.legend(fontsize="small")
 
         shown = slice(-_ZOOMED_BANDITS, None)
         last = {name: Curves(*(part[:, shown] for part in data[name])) for name in _METHODS}
@@ -119,8 +119,7 @@ class BanditChainExperiment(Experiment):
         zoom.set(xlabel="bandit", title="The first iterations")
 
         circle.plot(*_CIRCLE.T, ".", color="0.7", markersize=2)
-        for method, size in zip(_AMPLIFICATIONS, (4, 9, 14), strict=True):
-            colour = COLOURS[_METHODS.index(method)]
+        for method, size, colour in zip(_AMPLIFICATIONS, (4, 9, 14), COLOURS, strict=False):
             x, y = data[_anchors_of(method)]
             circle.plot(x[0], y[0], "o", color=colour, markersize=size, fillstyle="none")
         circle.set(aspect="equal", title="Greedy anchors", xlim=(-1.25, 1.25), ylim=(-1.25, 1.25))

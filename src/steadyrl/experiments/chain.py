@@ -41,16 +41,18 @@ class ChainExperiment(Experiment):
 
     def simulate(self, method: str, seed: int) -> Curves:
         model = sr.problems.Chain(self.length, feature_seed=seed)
-        anchors = cache(partial(_anchors, model))
+        anchors = cache(partial(_anchors, model, seed))
 
         def policy(samples: int) -> Any:
             if method == DEFAULT:
                 return default_policy(model, samples * self.length, seed)
-            if method == LAVIER:
-                return plan_policy(
-                    model, sr.PublishedLavier(samples=samples, anchors=anchors), seed
-                )
-            return plan_policy(model, sr.LeastSquares(samples=samples, design=_reachable), seed)
+            planners = {
+                LAVIER: sr.PublishedLavier(samples=samples, anchors=anchors),
+                LEAST_SQUARES: sr.LeastSquares(
+                    samples=samples, design=partial(_at_random, samples, seed)
+                ),
+            }
+            return plan_policy(model, planners[method], seed)
 
         return Curves.of(self.budgets, [model.loss(policy(size).act) for size in self.budgets])
 
@@ -79,10 +81,19 @@ def _reachable(stage: int) -> Pairs:
     return np.divmod(np.arange(2 * (stage + 1)), 2)
 
 
-def _anchors(model: sr.problems.Chain, stage: int) -> Pairs:
+def _at_random(samples: int, seed: int, stage: int) -> Pairs:
+    """Independent, uniform draws from the reachable pairs."""
+    states, actions = _reachable(stage)
+    drawn = np.random.default_rng((seed, stage, 1)).integers(len(states), size=samples)
+    return states[drawn], actions[drawn]
+
+
+def _anchors(model: sr.problems.Chain, seed: int, stage: int) -> Pairs:
+    """Greedy anchors among the reachable pairs. The paper's "arbitrary" first one is random."""
     states, actions = _reachable(stage)
     vectors = model.action_features(np.arange(stage + 1), stage)[states, actions]
-    chosen = sr.greedy_anchors(vectors, _AMPLIFICATION)
+    first = int(np.random.default_rng((seed, stage, 2)).integers(len(states)))
+    chosen = sr.greedy_anchors(vectors, _AMPLIFICATION, first)
     return states[chosen], actions[chosen]
 
 

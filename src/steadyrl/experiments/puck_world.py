@@ -32,7 +32,7 @@ _BATCH = 50
 
 @dataclass(frozen=True)
 class PuckWorldExperiment(Experiment):
-    """The reward earned between snapshots. Natural gradient, at O(n³) a step, gets one short run."""
+    """The reward earned between snapshots. Natural gradient, being O(n³), gets one short run."""
 
     runs: int = 100
     default_runs: int = 4

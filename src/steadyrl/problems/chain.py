@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
+from scipy import special
 
 from ..errors import require_count
 from ..model import Model, Step
@@ -48,10 +49,11 @@ class Chain(Model):
         return jnp.array(0)
 
     def step(self, key: PRNGKeyArray, state: Array, action: Array) -> Step:
-        slip, noise = jax.random.uniform(key, (2,), minval=jnp.finfo(float).tiny)
-        move = jnp.where((action == 1) & (slip >= 1 / self.length), 1, -1)
+        footing, noise = jax.random.normal(key, (2,))
+        slips = footing < special.ndtri(1 / self.length)
+        move = jnp.where((action == 1) & ~slips, 1, -1)
         mean = jnp.asarray(_mean_rewards(self.length))[state]
-        reward = jnp.where(mean > 0, mean + jax.scipy.special.ndtri(noise), 0)
+        reward = jnp.where(mean > 0, mean + noise, 0)
         return Step(jnp.clip(state + move, 0, self.length - 1), reward)
 
     def action_features(self, observations: np.ndarray, time: int) -> np.ndarray:

@@ -2,26 +2,21 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
 from ...errors import SteadyError
 from ...objectives import step_limit
 from ...policy import View
 from ..job import Extrapolation, Job, Plan, Round
 from .allowance import spare_seconds
-from .design import Pairs, Points, Stages, spread_evenly
+from .design import Points, Stages
+from .pairs import Counts, step_from
 from .policy import Fit, FittedPolicy, largest_allowed
 from .sample import Sample
 
-Counts = Int[np.ndarray, " pairs"]
-
-# A batch holds at most this many steps, and this many seconds' worth of a slow simulator's, which
-# bounds memory and lets a time budget take effect.
-_LARGEST_BATCH, _BATCH_SECONDS = 2**17, 0.02
 # A fit has diverged once it is this many times the largest return that the rewards allow. Smaller
 # excesses are ordinary approximation error.
 _DIVERGED = 2.0
@@ -55,9 +50,12 @@ class Record:
     hurried: bool = False  # whether the time budget cut sampling short
 
     def note_sample(self, sample: Sample) -> None:
-        self.pairs = max(self.pairs, len(sample.rewards))
         self.lowest_reward = min(self.lowest_reward, sample.reward_range[0])
         self.highest_reward = max(self.highest_reward, sample.reward_range[1])
+
+    def note_counts(self, counts: Counts, wanted: int) -> None:
+        self.pairs = max(self.pairs, int(np.count_nonzero(counts)))
+        self.hurried |= bool(counts.sum() < wanted)
 
     def note_values(self, values: np.ndarray) -> None:
         if not np.isfinite(values).all():
@@ -85,7 +83,9 @@ class Record:
     def plan(self, policy: FittedPolicy, stopped: str) -> Plan:
         spread = Extrapolation.of(np.concatenate(self.norms)) if self.norms else None
         only = Round(self.pairs, self.job.simulator.calls, self.job.seconds, extrapolation=spread)
-        return Plan(policy, (only,), stopped)
+        return Plan(
+            policy, (only,), stopped + self.hurried * "; the time budget cut sampling short"
+        )
 
 
 def effective_steps(job: Job, most: float = math.inf) -> float:
@@ -110,34 +110,20 @@ def backward_pass(stages: Stages, fitter: Fitter, samples: list[int]) -> tuple[P
 
     for stage in reversed(range(stages.count)):
         job.report(f"stage {stage}")
-        rng, stop = job.rng(1, stage), job.seconds + spare_seconds(job) / (stage + 1)
-        pairs, wanted = allocate(stages.pairs(stage), samples[stage], rng)
-        totals, counts = np.zeros(len(wanted)), np.zeros_like(wanted)
-        for batch in _batches(job, wanted):
-            if counts.any() and job.seconds > stop:
-                record.hurried = True
-                break
-            sample = Sample.draw(job.simulator, pairs, batch, rng)
+        pairs, rng = stages.pairs(stage), job.rng(1, stage)
+        totals, counts = np.zeros(len(pairs.actions)), np.zeros(len(pairs.actions), int)
+        for batch in step_from(job, pairs, samples[stage], rng, spare_seconds(job) / (stage + 1)):
+            sample = Sample.of(job.simulator, [batch], len(counts), rng)
             with np.errstate(over="ignore", invalid="ignore"):  # `note_values` explains instead
                 totals += sample.backups(future(sample.successors, stage + 1))
-            counts += batch
+            counts += sample.counts
             record.note_sample(sample)
-        record.note_values(totals / counts)
-        fits.append(fitter.fit(stages.points(pairs, stage), counts, totals / counts))
+        tried = counts > 0
+        targets = totals[tried] / counts[tried]
+        record.note_counts(counts, samples[stage])
+        record.note_values(targets)
+        fits.append(fitter.fit(stages.points(pairs.take(tried), stage), counts[tried], targets))
 
-    finished = "the time budget cut sampling short" if record.hurried else "all stages were fitted"
     policy = FittedPolicy(job.simulator, stages.basis, tuple(reversed(fits)))
-    return record.plan(policy, record.divergence(effective_steps(job)) or finished), record
-
-
-def allocate(pairs: Pairs, samples: int, rng: np.random.Generator) -> tuple[Pairs, Counts]:
-    """Split samples evenly. With fewer samples than pairs, a random few get one each."""
-    counts = spread_evenly(samples, len(pairs.actions), rng)
-    return pairs.take(counts > 0), counts[counts > 0]
-
-
-def _batches(job: Job, counts: Counts) -> Iterator[Counts]:
-    """Shares that add up to `counts`, each with at least one step of every pair."""
-    size = min(_LARGEST_BATCH, _BATCH_SECONDS * job.simulator.speed)
-    number = min(math.ceil(counts.sum() / size), int(counts.min()))
-    return ((counts + offset) // number for offset in range(number))
+    stopped = record.divergence(effective_steps(job)) or "all stages were fitted"
+    return record.plan(policy, stopped), record

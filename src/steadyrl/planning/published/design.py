@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from ..job import Job
 from ..rows import distinct
 from .allowance import affordable, spare_seconds
 from .basis import ActionFeatures, Basis, Quadratics
+from .pairs import Pairs, step_from
 
 # A user's design: from the stage to a batch of states and one action for each.
 Design = Callable[[int], tuple[Any, Any]]
@@ -28,23 +28,12 @@ _ROLLOUT_LENGTH = 50
 _STAGES_FOR_SCALE = 8
 
 
-class Pairs(NamedTuple):
-    states: Rows
-    actions: Int[np.ndarray, " n"]
-
-    def take(self, which: Any) -> "Pairs":
-        return Pairs(self.states[which], self.actions[which])
-
-
 class Points(NamedTuple):
     """Some pairs as a basis sees them."""
 
     vectors: Float[np.ndarray, "n d"]
     group: Int[np.ndarray, " n"]
     groups: int
-
-    def take(self, which: Any) -> "Points":
-        return Points(self.vectors[which], self.group[which], self.groups)
 
     def by_group(self) -> list[Int[np.ndarray, " _"]]:
         """The indices of the points in each group."""
@@ -87,11 +76,6 @@ def require_design(name: str, design: object) -> None:
         raise SteadyError(f"{name} must be a function from the stage to (states, actions).")
 
 
-def spread_evenly(total: int, count: int, rng: np.random.Generator) -> Int[np.ndarray, " count"]:
-    """`count` near-equal shares of `total`, with the larger ones placed at random."""
-    return total // count + (rng.permutation(count) < total % count)
-
-
 def _given(job: Job, design: Design, stage: int) -> Pairs:
     simulator, found = job.simulator, design(stage)
     if not (isinstance(found, tuple) and len(found) == 2):
@@ -119,10 +103,10 @@ def _explored(job: Job, stages: int, size: int) -> Callable[[int], Pairs]:
     width = max(size // actions, 1)
     if stages > 1:
         # Twice as many steps as states refill a stage where half of the actions end the episode.
-        visited = list(islice(_walk(job, min(2 * width, size), width, rng), stages))
+        visited = list(_walk(job, stages, min(2 * width, size), width, rng))
     else:
         length = min(step_limit(simulator.contract.objective) or size, size, _ROLLOUT_LENGTH)
-        pool = np.concatenate(list(islice(_walk(job, size // length, width, rng), length)))
+        pool = np.concatenate(list(_walk(job, length, size // length, width, rng)))
         visited = [_choose(pool, width, rng)]
     if simulator.contract.has_sampler:
         drawn = simulator.sample(draw_seeds(rng, width))
@@ -130,22 +114,22 @@ def _explored(job: Job, stages: int, size: int) -> Callable[[int], Pairs]:
     return lambda stage: _all_actions(simulator, visited[stage])
 
 
-def _walk(job: Job, steps: int, width: int, rng: np.random.Generator) -> Iterator[Rows]:
+def _walk(
+    job: Job, length: int, steps: int, width: int, rng: np.random.Generator
+) -> Iterator[Rows]:
     """Up to `width` distinct states for each stage, by `steps` random steps from the one before.
 
-    A stage that no episode reaches, or that there is no time for, repeats the one before.
+    A stage that no episode reaches repeats the one before.
     """
     simulator, stop = job.simulator, job.seconds + spare_seconds(job) / 2
-    states = _choose(simulator.reset(draw_seeds(rng, steps)), width, rng)
-    while True:
+    states = _choose(simulator.reset(draw_seeds(rng, min(steps, width))), width, rng)
+    yield states
+    for left in reversed(range(1, length)):
+        seconds = (stop - job.seconds) / left
+        batches = step_from(job, _all_actions(simulator, states), steps, rng, seconds)
+        reached = np.concatenate([after.states[~after.terminated] for _, after in batches])
+        states = _choose(reached, width, rng) if len(reached) else states
         yield states
-        if job.seconds < stop:
-            pairs = _all_actions(simulator, states)
-            counts = spread_evenly(steps, len(pairs.actions), rng)
-            chosen = pairs.take(np.repeat(np.arange(len(counts)), counts))
-            after = simulator.step(draw_seeds(rng, steps), *chosen)
-            if not after.terminated.all():
-                states = _choose(after.states[~after.terminated], width, rng)
 
 
 def _choose(states: Rows, count: int, rng: np.random.Generator) -> Rows:

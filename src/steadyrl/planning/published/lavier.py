@@ -14,10 +14,11 @@ from ...objectives import FiniteHorizon
 from ...simulation.simulator import draw_seeds
 from ..job import Job, Plan, Planner
 from .allowance import affordable, spare_calls, spare_seconds
-from .backward import Counts, Fitter, Record, backward_pass
+from .backward import Fitter, Record, backward_pass
 from .basis import Vectors
-from .design import Design, Pairs, Points, Stages, require_design
+from .design import Design, Points, Stages, require_design
 from .guarantee import Guarantee
+from .pairs import Counts, Pairs
 from .policy import Fit, Prediction
 
 # The states of a stage that greedy selection chooses among, by default. Selection solves for all

@@ -12,8 +12,9 @@ from ...policy import View
 from ...simulation.simulator import Simulator
 from ..job import Job, Plan, Planner
 from .allowance import affordable
-from .backward import Counts, Fitter, backward_pass
+from .backward import Fitter, backward_pass
 from .design import Design, Points, Stages, require_design
+from .pairs import Counts
 from .regression import LinearValues, Regression
 from .stationary import ProjectedBellman
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Float
 
-from .backward import Counts
 from .basis import Vectors
 from .design import Points
+from .pairs import Counts
 from .policy import Fit, Prediction
 
 # Directions this much weaker than the strongest are dropped: the features of a float32 model

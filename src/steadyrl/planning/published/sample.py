@@ -1,48 +1,49 @@
-"""Sampled transitions from a design's pairs, summed for backups."""
+"""Sampled steps from a design's pairs, summed for backups."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from scipy import sparse
 
 from ...objectives import Average
 from ...policy import View
 from ...simulation.simulator import Simulator, draw_seeds
 from ..rows import distinct
-from .design import Pairs
+from .pairs import Batch, Counts
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Independent steps from each of some pairs. Equal successors are merged."""
+    """Steps from each of some pairs. Equal successors are merged."""
 
+    counts: Counts
     rewards: Float[np.ndarray, " pairs"]  # summed over each pair's steps
     reward_range: tuple[float, float]  # of single steps
     successors: View
     visits: sparse.coo_array  # how often each pair led to each successor, times the discount
 
     @classmethod
-    def draw(
-        cls,
-        simulator: Simulator,
-        pairs: Pairs,
-        counts: Int[np.ndarray, " pairs"],
-        rng: np.random.Generator,
+    def of(
+        cls, simulator: Simulator, batches: Iterable[Batch], pairs: int, rng: np.random.Generator
     ) -> "Sample":
         objective = simulator.contract.objective
-        source = np.repeat(np.arange(len(counts)), counts)
-        repeated = (np.repeat(part, counts, 0) for part in pairs)
-        states, rewards, ended, _ = simulator.step(draw_seeds(rng, len(source)), *repeated)
+        columns = zip(*((source, *steps) for source, steps in batches), strict=True)
+        source, states, rewards, ended, _ = map(np.concatenate, columns)
         if isinstance(objective, Average) and ended.any():
             states[ended] = simulator.reset(draw_seeds(rng, ended.sum()))
             ended = np.zeros_like(ended)
-        totals = np.bincount(source, rewards, len(counts))
-        source, states = source[~ended], states[~ended]
+        states = states[~ended]
         places, target = distinct(states)
-        weights = np.full(len(source), float(objective.discount))
-        visits = sparse.coo_array((weights, (source, target)), (len(counts), len(places)))
-        return cls(totals, (rewards.min(), rewards.max()), simulator.view(states[places]), visits)
+        weights = np.full(len(states), float(objective.discount))
+        return cls(
+            counts=np.bincount(source, minlength=pairs),
+            rewards=np.bincount(source, rewards, pairs),
+            reward_range=(rewards.min(), rewards.max()),
+            successors=simulator.view(states[places]),
+            visits=sparse.coo_array((weights, (source[~ended], target)), (pairs, len(places))),
+        )
 
     def backups(self, future: Float[np.ndarray, " successors"]) -> Float[np.ndarray, " pairs"]:
         """The sum of r + γ V(s') over each pair's steps, given V at the successors."""

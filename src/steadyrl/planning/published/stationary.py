@@ -9,8 +9,9 @@ from scipy.sparse import linalg
 from ...objectives import Average, Episodic
 from ..job import Plan
 from .allowance import spare_seconds
-from .backward import Fitter, Record, allocate, effective_steps
+from .backward import Fitter, Record, effective_steps
 from .design import Stages
+from .pairs import step_from
 from .policy import FittedPolicy
 from .regression import LinearValues, Regression
 from .sample import Sample
@@ -41,10 +42,14 @@ class ProjectedBellman:
         job, rng = stages.job, stages.job.rng(1)
         self._stages, self._fitter, self._record = stages, fitter, Record(job)
         self._objective = job.simulator.contract.objective
-        pairs, self._counts = allocate(stages.pairs(0), samples, rng)
-        self._sample = Sample.draw(job.simulator, pairs, self._counts, rng)
+        pairs = stages.pairs(0)
+        batches = step_from(job, pairs, samples, rng, spare_seconds(job) / 2)
+        self._sample = Sample.of(job.simulator, batches, len(pairs.actions), rng)
+        self._tried = np.flatnonzero(self._sample.counts)
+        self._counts = self._sample.counts[self._tried]
         self._record.note_sample(self._sample)
-        points = stages.points(pairs, 0)
+        self._record.note_counts(self._counts, samples)
+        points = stages.points(pairs.take(self._tried), 0)
         self._regression = Regression(points, self._counts)
         self._vectors = stages.basis.vectors(job.simulator, self._sample.successors, 0)
         self._zeros = np.zeros((points.groups, points.vectors.shape[1]))
@@ -97,7 +102,7 @@ class ProjectedBellman:
         future = self._fitter.worth(values, self._sample.successors, 0)
         if isinstance(self._objective, Average):
             future = future - future.mean()
-        return self._sample.backups(future) / self._counts
+        return self._sample.backups(future)[self._tried] / self._counts
 
     def _plan(self, weights: Weights, stopped: str) -> Plan:
         stages = self._stages

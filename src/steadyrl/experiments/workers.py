@@ -1,0 +1,28 @@
+"""Run an experiment's pieces on this machine's cores."""
+
+import multiprocessing
+import os
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import jax
+
+from .reproduction import Mapper
+
+# Each process loads its own JAX, at about half a gigabyte.
+_MOST_WORKERS = 4
+
+
+@contextmanager
+def local_processes() -> Iterator[Mapper]:
+    """A mapper for `reproduce`. Its processes end with the block, finished or not."""
+    workers = min(os.cpu_count() or 1, _MOST_WORKERS)
+    with multiprocessing.get_context("spawn").Pool(workers, _prepare) as pool:
+        yield pool.imap
+
+
+def _prepare() -> None:
+    """Leave Ctrl-C to the parent. Pieces are too small for a GPU, and would fight over it."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    jax.config.update("jax_platforms", "cpu")
