@@ -38,6 +38,11 @@ class Policy(ABC):
     observer: Observer
     stochastic: bool = False
 
+    @property
+    def cost(self) -> float:
+        """Nominal seconds for one decision in a batch. A dear policy is simulated for fewer steps."""
+        return 0.0
+
     @abstractmethod
     def decide(
         self, view: View, memory: np.ndarray, time: int | None, rng: np.random.Generator | None

@@ -70,12 +70,15 @@ class Extrapolation:
     mean: float
     high: float  # the 99th percentile
     largest: float
+    outside: float = 0.0  # the share of queries outside the anchors' span, which have no norm
 
     @classmethod
     def of(cls, norms: np.ndarray) -> "Extrapolation":
-        norms = norms if norms.size else np.ones(1)
+        inside = np.isfinite(norms)
+        outside = float((~inside).sum() / max(norms.size, 1))
+        norms = norms[inside] if inside.any() else np.ones(1)
         high = np.quantile(norms, 0.99, method="higher")
-        return cls(float(norms.mean()), float(high), float(norms.max()))
+        return cls(float(norms.mean()), float(high), float(norms.max()), outside)
 
 
 @dataclass(frozen=True)
@@ -89,6 +92,7 @@ class Round:
     extrapolation: Extrapolation | None = None  # at the anchors' successors
     capped: float = 0.0  # the share of successors whose value was capped
     kept: bool = True  # whether it replaced the best policy so far
+    settled: bool = True  # whether its sweeps converged
 
 
 @dataclass(frozen=True)

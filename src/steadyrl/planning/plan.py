@@ -5,12 +5,11 @@ from typing import Any
 from ..contract import provides
 from ..errors import SteadyError, require_count
 from ..runs.progress import Reporter
-from ..simulation.evaluation import Estimate, default_steps
-from ..simulation.returns import sample_returns
 from ..simulation.simulator import Simulator
 from ..simulation.worlds import world_of
 from .job import Budget, Job, Planner
 from .lavier import Lavier
+from .measuring import measure
 from .result import PlanResult
 
 
@@ -40,13 +39,11 @@ def plan(
         require_count("evaluation_steps", evaluation_steps)
     job = Job(plannable(model), seed, budget or Budget(), progress)
     found = method.solve(job)
-    value = found.value
-    if value is None:
-        job.report("measuring the policy")
-        steps = int(min(evaluation_steps or default_steps(job.simulator), job.calls_left))
-        value = Estimate.of(sample_returns(job.simulator, [found.policy], job.seeds(), steps)[0])
+    job.report("measuring the policy")
+    value, extrapolation = measure(job, found, evaluation_steps)
     return PlanResult(
         policy=model.acting_policy(found.policy) if recasts(model) else found.policy,
+        greedy=found.policy,
         value=value,
         samples=job.simulator.calls,
         seconds=job.seconds,
@@ -56,7 +53,7 @@ def plan(
         seed=seed,
         stopped=found.stopped,
         bound=found.bound,
-        extrapolation=None,
+        extrapolation=extrapolation,
     )
 
 

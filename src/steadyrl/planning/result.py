@@ -1,6 +1,6 @@
 """What `plan` returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from ..runs.result import Result
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 class PlanResult(Result):
     """A planned policy. `history` holds one `Round` for each round."""
 
-    policy: GreedyPolicy
+    greedy: GreedyPolicy = field(repr=False)  # `policy` itself, unless the model was recast
     stopped: str  # why planning ended
     extrapolation: Extrapolation | None  # along the policy's own trajectories
     bound: float | None = None  # Theorem 1's bound on the loss, where its assumptions hold

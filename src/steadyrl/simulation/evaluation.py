@@ -16,7 +16,9 @@ from .world import World
 from .worlds import world_of
 
 # By default a policy is simulated for about a second's worth of steps, within these limits.
-_FEWEST_STEPS, _MOST_STEPS = 100_000, 500_000
+_FEWEST_STEPS, _MOST_STEPS = 50_000, 500_000
+# The nominal time that a policy may spend on choosing its actions.
+_THINKING_SECONDS = 8
 
 
 @dataclass(frozen=True)
@@ -116,10 +118,10 @@ def compare(
     if not isinstance(policies, Mapping) or not policies:
         raise SteadyError('compare needs policies by name, as in {"mine": policy, "rule": rule}.')
     world = world_of(model)
-    steps = default_steps(world) if steps is None else steps
-    require_count("steps", steps)
     require_count("seed", seed, least=0)
     runnable = [as_policy(world, policy) for policy in policies.values()]
+    steps = default_steps(world, *runnable) if steps is None else steps
+    require_count("steps", steps)
     returns = sample_returns(world, runnable, np.random.SeedSequence(seed), steps, sample=sample)
     estimates = (Estimate.of(r, _form(p, sample)) for r, p in zip(returns, runnable, strict=True))
     return Comparison(
@@ -127,8 +129,9 @@ def compare(
     )
 
 
-def default_steps(world: World) -> int:
-    return int(np.clip(world.speed, _FEWEST_STEPS, _MOST_STEPS))
+def default_steps(world: World, *policies: Policy) -> int:
+    affordable = _THINKING_SECONDS / max([1e-9, *(policy.cost for policy in policies)])
+    return int(max(min(world.speed, affordable, _MOST_STEPS), _FEWEST_STEPS))
 
 
 def _form(policy: Policy, sample: bool) -> str:

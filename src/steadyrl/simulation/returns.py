@@ -23,7 +23,8 @@ _AVERAGE_LENGTH, _SHORTEST_AVERAGE = 2000, 100
 _WARM_UP, _STAGGER = 0.2, 0.03
 # Halves of a run that differ by this many standard errors, and by more than rounding, drift.
 _DRIFT_ERRORS, _DRIFT_FLOOR = 4.0, 1e-4
-_FEWEST_LANES, _MOST_LANES = 8, 32_768
+# Lanes are cheap beside steps in sequence, up to the memory that their states take.
+_AVERAGE_LANES, _MOST_LANES = 128, 32_768
 
 
 class Returns(NamedTuple):
@@ -49,15 +50,13 @@ def sample_returns(
     length, endless = episode_length(world, steps), isinstance(objective, Discounted)
     waves: list[list[Returns]] = []
     spent = count = 0
-    while count < _FEWEST_LANES or (spent + length <= steps and count < 8 * _MOST_LANES):
-        # Episodes may end early, so later waves are sized by the lengths seen so far.
-        wanted = (steps - spent) * count // spent if count else steps // (length + endless)
-        if count >= _FEWEST_LANES and wanted < count // 8:
-            break
+    wanted = max(steps // (length + endless), 2)
+    # Episodes may end early, so each further wave is sized by the lengths seen so far.
+    while wanted > count // 8 and count < 8 * _MOST_LANES:
         noise, choices = seed.spawn(2)
         wave = []
         for policy in policies:
-            lanes = world.open(int(np.clip(wanted, _FEWEST_LANES, _MOST_LANES)), noise)
+            lanes = world.open(min(wanted, _MOST_LANES), noise)
             rng = np.random.default_rng(choices) if sample else None
             if isinstance(objective, Average):
                 wave.append(_average(lanes, policy, rng, length, patience))
@@ -66,6 +65,7 @@ def sample_returns(
         waves.append(wave)
         spent += max(returns.steps for returns in wave)
         count += len(wave[0].values)
+        wanted = max((steps - spent) * count // spent, 2 - count)
     return [_joined(parts) for parts in zip(*waves, strict=True)]
 
 
@@ -73,7 +73,7 @@ def episode_length(world: World, steps: int) -> int:
     """How long one lane is followed, given `steps` for all of them."""
     objective = world.contract.objective
     if isinstance(objective, Average):
-        return int(np.clip(steps // (8 * _FEWEST_LANES), _SHORTEST_AVERAGE, _AVERAGE_LENGTH))
+        return int(np.clip(steps // _AVERAGE_LANES, _SHORTEST_AVERAGE, _AVERAGE_LENGTH))
     if limit := step_limit(objective):
         return limit
     needed = math.log(_WEIGHT_LEFT) / math.log(max(objective.discount, _WEIGHT_LEFT))

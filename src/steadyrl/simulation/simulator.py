@@ -1,5 +1,6 @@
 """The batched sampling interface: a world that can be put in any state."""
 
+import time
 from abc import abstractmethod
 from typing import NamedTuple
 
@@ -16,6 +17,8 @@ Seeds = UInt64[np.ndarray, " n"]
 
 # Listed probabilities may miss 1 by this much: float32 rounding, or a cut-off tail.
 _PROBABILITY_SLACK = 1e-3
+# The first batch pays for compilation. Timing stops once a batch has taken 10 ms.
+_TIMED_BATCHES = (1, 8, 64, 512)
 
 
 def draw_seeds(rng: np.random.Generator, count: int) -> Seeds:
@@ -107,6 +110,18 @@ class Simulator(World):
     def open(self, count: int, seed: np.random.SeedSequence) -> "SimulatedLanes":
         rng = np.random.default_rng(seed)
         return SimulatedLanes(self, self.reset(draw_seeds(rng, count)), rng)
+
+    def measure_speed(self) -> float:
+        """Steps per second, by the clock: the quickest of some ever larger batches."""
+        rng, fastest = np.random.default_rng(0), 0.0
+        for count in _TIMED_BATCHES:
+            states = self.reset(draw_seeds(rng, count))
+            actions, before = self.view(states).allowed.argmax(1), time.perf_counter()
+            self.step(draw_seeds(rng, count), states, actions)
+            fastest = max(fastest, count / (time.perf_counter() - before))
+            if count > 1 and fastest < 100 * count:
+                break
+        return fastest
 
     def _drawn(self, method: str, seeds: Seeds) -> Rows:
         states = self.raw_draw(method, seeds)

@@ -1,0 +1,68 @@
+"""Coordinates in which distances between feature vectors mean something."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Float
+
+Points = Float[np.ndarray, "n dimensions"]
+
+# Variation below this, relative to a feature's size or to other directions, is float32 rounding.
+_ROUNDING = 3e-7
+_THINNEST = 1e-5
+# A query is outside the span if it misses it by this much, where typical points are 1 apart.
+_OUTSIDE = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """Standardises features, then rotates them onto the directions that some points span.
+
+    Typical points end up at a squared distance of about 2 from each other, whatever the units.
+    """
+
+    centre: np.ndarray
+    scale: np.ndarray
+    axes: np.ndarray
+
+    @classmethod
+    def of(cls, points: Points, typical: Points) -> "Frame":
+        """The frame that spans `points`, with the centre and units of `typical` ones."""
+        centre = np.median(typical, 0)
+        scale = units(points, typical)
+        standard = (points - centre) / scale
+        # Far points are drawn in, so that they do not make the other directions look thin.
+        pull = 1 / (1 + np.linalg.norm(standard, axis=1))
+        standard = (standard - np.average(standard, 0, pull)) * pull[:, None]
+        _, sizes, axes = np.linalg.svd(standard, full_matrices=False)
+        return cls(centre, scale, axes[sizes > _THINNEST * max(sizes[0], 1)].T)
+
+    def __call__(self, features: Points) -> Points:
+        return (features - self.centre) / self.scale @ self.axes
+
+    def spans(self, features: Points, inside: np.ndarray) -> np.ndarray:
+        """Which features lie in the frame's affine span, given one vector that does."""
+        offsets = (features - inside) / self.scale
+        if self.axes.shape[0] == self.axes.shape[1]:
+            return np.ones(len(features), bool)
+        return np.abs(offsets - offsets @ self.axes @ self.axes.T).max(1) < _OUTSIDE
+
+
+def units(points: Points, typical: Points) -> np.ndarray:
+    """A unit for each feature: its spread among typical points, or else among all."""
+    size = np.abs(points).max(0)
+    # Quantiles ignore a few far excursions; they see no spread at all in a rare indicator.
+    usual = np.maximum(np.ptp(np.quantile(typical, [0.16, 0.84], 0), 0) / 2, typical.std(0) / 3)
+    overall = points.std(0)
+    varies = overall > _ROUNDING * size
+    scale = np.where(usual > np.maximum(_ROUNDING * size, 1e-3 * overall), usual, overall)
+    # A constant feature gets a unit large enough to hide its rounding.
+    return np.where(varies, scale * math.sqrt(max(varies.sum(), 1)), 100 * size + (size == 0))
+
+
+def products(points: Points, most: int) -> Points:
+    """Squares and cross products of as many leading columns as give at most `most` of them."""
+    columns = min(points.shape[1], (math.isqrt(8 * most + 1) - 1) // 2)
+    first, second = np.triu_indices(columns)
+    return points[:, first] * points[:, second]

@@ -1,0 +1,86 @@
+"""The policy of the default planner and of exact dynamic programming."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..objectives import step_limit
+from ..policy import View
+from ..simulation.simulator import Simulator
+from .branches import Table, row_max
+from .chart import Chart
+from .greedy_policy import GreedyPolicy
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """The anchors' action values, with so many steps to go."""
+
+    table: np.ndarray  # finite for forbidden actions too
+    stops: np.ndarray  # actions that end the episode for a reward which the model can be asked for
+    floor: float  # no state is worth less than this
+
+    @cached_property
+    def best(self) -> np.ndarray:
+        return going_on(self.table, self.stops)
+
+
+def going_on(table: Table, stops: np.ndarray) -> np.ndarray:
+    """Each anchor's value if it does not stop."""
+    return row_max(table if stops.all() else table[:, ~stops])
+
+
+def stop_rewards(simulator: Simulator, view: View, stops: np.ndarray) -> Table:
+    """A column for each of the `stops`: its reward, or −inf where it is forbidden."""
+    rewards = np.full((len(view.allowed), stops.sum()), -np.inf)
+    rows, columns = np.nonzero(view.allowed[:, stops])
+    if len(rows):
+        seeds, actions = np.zeros(len(rows), np.uint64), np.flatnonzero(stops)[columns]
+        rewards[rows, columns] = simulator.step(seeds, view.observations[rows], actions).rewards
+    return rewards
+
+
+@dataclass(frozen=True, eq=False)
+class AnchorPolicy(GreedyPolicy):
+    """Greedy in values interpolated between anchors.
+
+    `charts` and `stages` are listed by steps to go, from 1. The last of each serves for any more.
+    """
+
+    observer: Simulator
+    charts: tuple[Chart, ...]
+    stages: tuple[Stage, ...]
+
+    @property
+    def cost(self) -> float:
+        return max(chart.cost for chart in self.charts)
+
+    def values(self, view: View, stage: int) -> Table:
+        chart, known = self._at(stage)
+        found = chart.find(view)
+        if (found >= 0).all():
+            return known.table[found]
+        stencil = chart.locate(view)
+        values = stencil.weights @ known.table
+        # Past the last anchor, a slight slope would in the end make any action look best.
+        if (beyond := chart.beyond(view)).any():
+            shortfalls = known.table - known.best[:, None]
+            level = stencil.weights[beyond] @ known.best
+            values[beyond] = level[:, None] + stencil.averages[beyond] @ shortfalls
+        best = row_max(np.where(view.allowed & ~known.stops, values, -np.inf))
+        bounded = np.maximum(stencil.temper(best, known.best), known.floor)
+        # All actions move together, so the cap and the floor leave their order alone.
+        going = np.isfinite(best)
+        values[going] += (bounded[going] - best[going])[:, None]
+        values[:, known.stops] = stop_rewards(self.observer, view, known.stops)
+        return values
+
+    def norms(self, view: View, stage: int) -> np.ndarray:
+        chart = self._at(stage)[0]
+        found = chart.find(view)
+        return np.ones(len(found)) if (found >= 0).all() else chart.locate(view).norms
+
+    def _at(self, stage: int) -> tuple[Chart, Stage]:
+        to_go = (step_limit(self.observer.contract.objective) or 1) - stage
+        return self.charts[:to_go][-1], self.stages[:to_go][-1]

@@ -1,0 +1,56 @@
+"""How much a round of the default planner may spend, and on what.
+
+Sizes follow from counts and nominal costs, never from the clock, so that a seed fixes the result.
+Only a time budget brings the clock in.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+_FIRST_ANCHORS = 256
+# Seeds for each state-action pair. They are nearly free when successors merge.
+_SCENARIOS, _MERGING_SCENARIOS = 48, 192
+# Seeds tried on each probe. Rare events down to about ten in this many are weighed well.
+_FIRST_DRAWS, _MOST_DRAWS = 8192, 65_536
+_MOST_PROBES = 64
+_JUDGING_STEPS, _JUDGING_SECONDS = 25_000, 5.0
+
+
+@dataclass(frozen=True)
+class Effort:
+    """The sizes of one round, given the simulator calls that it may make."""
+
+    calls: float
+    level: float  # anchors double from one level to the next
+
+    @property
+    def probes(self) -> int:
+        return int(np.clip(math.sqrt(self.calls) / 32, 4, _MOST_PROBES))
+
+    @property
+    def draws(self) -> int:
+        wanted = min(_FIRST_DRAWS * 2**self.level, _MOST_DRAWS)
+        return int(np.clip(0.15 * self.calls / self.probes, 8, wanted))
+
+    def scenarios(self, kinds: int, merging: bool) -> int:
+        """How many seeds stand for the noise, which showed so many different kinds of effect."""
+        wanted = min(_MERGING_SCENARIOS if merging else _SCENARIOS, 8 * kinds)
+        return int(np.clip(math.sqrt(self.calls) / 20, min(kinds + 1, 8), wanted))
+
+    def anchors(self, calls_each: float) -> int:
+        return int(np.clip(0.5 * self.calls / calls_each, 4, _FIRST_ANCHORS * 2**self.level))
+
+    @property
+    def exploring_steps(self) -> int:
+        return int(min(0.05 * self.calls, 32 * _FIRST_ANCHORS * 2**self.level))
+
+    @property
+    def pool_steps(self) -> int:
+        return int(min(0.05 * self.calls, 30_000))
+
+    def judging_steps(self, cost: float) -> int:
+        """For a policy that takes `cost` seconds a step. Early rounds differ widely, and need few."""
+        wanted = _JUDGING_STEPS * (1 if self.level < 2 else 4)
+        return int(min(0.25 * self.calls, wanted, max(_JUDGING_SECONDS / cost, _JUDGING_STEPS)))

@@ -1,0 +1,76 @@
+"""Exact dynamic programming."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..errors import SteadyError
+from ..objectives import Average, step_limit
+from ..simulation.evaluation import Estimate
+from ..simulation.simulator import draw_seeds
+from .branches import find_starts
+from .job import Job, Plan, Planner, Round
+from .tabular import close, count_outcomes, solve_closure
+
+# Draws of `reset` that stand for the first states of a model without `starts`.
+_START_DRAWS = 65_536
+# A model that still finds new states this many steps from the start is taken to be unbounded.
+_DEEPEST = 20_000
+# Bytes for a transition (a chance and an index), and for a number in a table.
+_TRANSITION, _NUMBER = 12, 8
+# Copies of each state and of each action's value that solving holds at once.
+_COPIES = 8
+
+
+@dataclass(frozen=True)
+class Exact(Planner):
+    """The optimal policy of a model with `outcomes` and finitely many reachable states.
+
+    Attributes:
+        gigabytes: the most memory for the tables. A larger problem is refused as soon as the
+            search for states shows that it is larger.
+    """
+
+    gigabytes: float = 2.0
+
+    def solve(self, job: Job) -> Plan:
+        simulator, contract = job.simulator, job.simulator.contract
+        if not contract.has_outcomes:
+            raise SteadyError(
+                f"Exact planning needs {contract.name}.outcomes(state, action), which lists every "
+                "result with its probability. Add it, or use the default method, which samples."
+            )
+        starts = find_starts(simulator, _START_DRAWS, job.rng(0))
+        others = starts.states
+        if contract.has_sampler:
+            others = simulator.sample(draw_seeds(job.rng(1), _START_DRAWS))
+        outcomes = count_outcomes(simulator, starts.states)
+        tables = _COPIES + (step_limit(contract.objective) or 0)
+        per_action = outcomes * _TRANSITION + tables * _NUMBER
+        per_state = contract.num_actions * per_action + _COPIES * _NUMBER * simulator.layout.width
+        most = int(self.gigabytes * 1e9 / per_state)
+
+        def fits(states: int, depth: int) -> bool:
+            job.report(f"listing states: {states:,} so far")
+            if job.seconds_left < 0 or states * contract.num_actions > (job.budget.calls or np.inf):
+                raise SteadyError(
+                    "The budget is too small to list every state. Use the default method."
+                )
+            return states <= most and depth <= _DEEPEST
+
+        closure = close(simulator, starts, others, None, fits)
+        if closure is None:
+            raise SteadyError(
+                f"{contract.name} has too many states to solve exactly: more than the {most:,} that "
+                f"fit in {self.gigabytes:g} GB of memory, or new ones after {_DEEPEST:,} steps. Use "
+                "the default method, bound the state, or raise Exact(gigabytes=...)."
+            )
+        job.report(f"solving {len(closure.states):,} states")
+        policy, values = solve_closure(simulator, closure)
+        # Sampled first states, or episodes that are cut short, leave the value to simulation.
+        restarts = isinstance(contract.objective, Average) and closure.branches.ends.any()
+        alike = np.ptp(values[closure.start > 0]) <= 1e-6 * np.abs(values).max() and not restarts
+        known = (starts.exact or alike) and not closure.branches.truncates
+        value = Estimate.exact(float(closure.start @ values)) if known else None
+        only = Round(len(closure.states), simulator.calls, job.seconds, value)
+        return Plan(policy, (only,), f"solved all {len(closure.states):,} reachable states", value)

@@ -1,0 +1,82 @@
+"""Choosing between rounds by paired simulation."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..objectives import Episodic
+from ..simulation.evaluation import Estimate
+from ..simulation.returns import Returns, sample_returns
+from .anchor_policy import AnchorPolicy
+from .job import Job
+
+# A gain counts when it is this many standard errors, and more than this share of the value.
+_CLEAR, _NEGLIGIBLE = 2.0, 1e-3
+# A later round has more and better placed anchors, so it wins unless it loses by this many.
+_BENEFIT_OF_DOUBT = 1.0
+# Rounds are judged on the same noise until their number of steps has doubled.
+_GROWTH = 2
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A policy, and its returns in a trial of so many steps."""
+
+    policy: AnchorPolicy
+    steps: int
+    returns: np.ndarray
+
+    @classmethod
+    def of(cls, job: Job, policy: AnchorPolicy, steps: int) -> "Entry":
+        [returns] = sample_returns(job.simulator, [policy], job.seeds(2), steps, patience=1)
+        return cls(policy, steps, returns.values)
+
+    @property
+    def value(self) -> Estimate:
+        return Estimate.of(Returns(self.returns, self.steps))
+
+
+class Verdict(NamedTuple):
+    """How a challenger did beside the best policy so far."""
+
+    gain: float
+    error: float
+    negligible: float
+
+    @classmethod
+    def of(cls, challenger: Entry, best: Entry) -> "Verdict":
+        # Trials of equal steps may differ in their number of episodes, but start with the same.
+        shared = min(len(challenger.returns), len(best.returns))
+        gains = challenger.returns[:shared] - best.returns[:shared]
+        error = gains.std(ddof=1) / np.sqrt(shared)
+        return cls(gains.mean(), error, _NEGLIGIBLE * abs(best.returns.mean()))
+
+    @property
+    def wins(self) -> bool:
+        return bool(self.gain >= -_BENEFIT_OF_DOUBT * self.error)
+
+    @property
+    def differs(self) -> bool:
+        return bool(abs(self.gain) > max(_CLEAR * self.error, self.negligible))
+
+    @property
+    def equal(self) -> bool:
+        """Whether the trial is sharp enough to show that any difference is negligible."""
+        return bool(abs(self.gain) + _CLEAR * self.error <= self.negligible)
+
+
+def challenge(
+    job: Job, policy: AnchorPolicy, best: Entry, steps: int
+) -> tuple[Entry, Entry, Verdict]:
+    """The challenger's entry and the best one's, on the same noise, and the verdict."""
+    if steps >= _GROWTH * best.steps:
+        best = Entry.of(job, best.policy, steps)
+    challenger = Entry.of(job, policy, best.steps)
+    return challenger, best, Verdict.of(challenger, best)
+
+
+def without_clock(policy: AnchorPolicy) -> AnchorPolicy:
+    """An episodic policy that always acts as at the start, and so does not need the time."""
+    episodic = isinstance(policy.observer.contract.objective, Episodic)
+    return replace(policy, stages=policy.stages[-1:]) if episodic else policy

@@ -1,0 +1,94 @@
+"""The figure of a planning result."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib import colormaps, rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
+
+from ..objectives import FiniteHorizon, step_limit
+from ..simulation.simulator import Simulator, draw_seeds
+from .exploring import Straying, visit
+from .greedy_policy import GreedyPolicy
+
+if TYPE_CHECKING:
+    from .result import PlanResult
+
+# The slice shows about this many states, from rollouts this long if the objective sets no limit.
+_POINTS, _STEPS = 4000, 100
+_MOST_LABELS = 12
+
+
+def plot_plan(result: "PlanResult") -> Figure:
+    # Names of states and actions are the user's text, not formulas.
+    with rc_context({"text.parse_math": False}):
+        figure = Figure(figsize=(13, 3.8), layout="constrained")
+        values, norms, actions = figure.subplots(1, 3)
+        _plot_values(values, result)
+        _plot_norms(norms, result)
+        _plot_slice(actions, result.greedy)
+    return figure
+
+
+def _plot_values(axes: Axes, result: "PlanResult") -> None:
+    for number, past in enumerate(result.history, 1):
+        if past.value is not None:
+            face = "C0" if past.kept else "white"
+            margin = past.value.high - past.value.mean
+            axes.errorbar(number, past.value.mean, margin, fmt="o", color="C0", mfc=face)
+    axes.axhspan(result.value.low, result.value.high, color="C1", alpha=0.25, linewidth=0)
+    axes.axhline(result.value.mean, color="C1", label="returned policy, measured afresh")
+    axes.set(title="Value by round (hollow: rejected)", xlabel="round", ylabel="value")
+    _number_rounds(axes, result)
+    axes.legend(loc="lower right")
+
+
+def _plot_norms(axes: Axes, result: "PlanResult") -> None:
+    rounds = [(n, r.extrapolation) for n, r in enumerate(result.history, 1) if r.extrapolation]
+    axes.axhline(1, color="grey", linewidth=1, label="pure interpolation")
+    for field, label in (("largest", "largest"), ("high", "99th percentile"), ("mean", "mean")):
+        if rounds:
+            numbers, norms = zip(
+                *((n, getattr(spread, field)) for n, spread in rounds), strict=True
+            )
+            axes.plot(numbers, norms, "o-", label=label)
+    axes.set(title="Extrapolation at successors", xlabel="round", ylabel="ℓ1 norm of the weights")
+    _number_rounds(axes, result)
+    axes.legend()
+
+
+def _number_rounds(axes: Axes, result: "PlanResult") -> None:
+    axes.set_xlim(0.5, len(result.history) + 0.5)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+
+
+def _plot_slice(axes: Axes, policy: GreedyPolicy) -> None:
+    """The actions in states that the policy meets, over the first two parts that vary."""
+    simulator = policy.observer
+    assert isinstance(simulator, Simulator)
+    rng, objective = np.random.default_rng(0), simulator.contract.objective
+    staged = isinstance(objective, FiniteHorizon)
+    steps = step_limit(objective) or _STEPS
+    starts = simulator.reset(draw_seeds(rng, max(_POINTS // steps, 8)))
+    seen, taken = [], []
+    for stage, states in enumerate(
+        visit(simulator, Straying(policy), starts, min(steps, _POINTS), rng)
+    ):
+        view = simulator.view(states)
+        seen.append(np.column_stack([np.full(len(states), stage * staged), view.observations]))
+        taken.append(policy.decide(view, states[:, :0], stage * staged, None)[0])
+    points, actions = np.vstack(seen), np.concatenate(taken)
+    names = ["stage", *simulator.observation_layout.names, "action"]
+    points = np.column_stack([points, actions])
+    across, up = [*np.flatnonzero(np.ptp(points[:, :-1], 0)), -1, -1][:2]
+    used = np.unique(actions)
+    colours = colormaps["viridis"](np.linspace(0, 0.9, len(used)))
+    axes.scatter(points[:, across], points[:, up], 12, colours[np.searchsorted(used, actions)])
+    shown = np.unique(np.linspace(0, len(used) - 1, _MOST_LABELS).round().astype(int))
+    labels = [str(simulator.contract.action_values[action]) for action in used[shown]]
+    patches = [Patch(color=colour) for colour in colours[shown]]
+    axes.legend(patches, labels, title="action", loc="center left", bbox_to_anchor=(1, 0.5))
+    axes.set(title="Policy in the states that it meets", xlabel=names[across], ylabel=names[up])

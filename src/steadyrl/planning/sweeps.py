@@ -1,0 +1,159 @@
+"""Value iteration on anchors. Weights are solved once; each sweep is then sparse algebra."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..objectives import Average, Episodic
+from ..simulation.layout import Rows
+from ..simulation.simulator import Simulator
+from .anchor_policy import AnchorPolicy, Stage, going_on, stop_rewards
+from .branches import Branches, Table, row_max
+from .chart import Chart, Stencil
+from .fixed_point import Solution, discounted_values
+from .tabular import PROMPT
+
+# Average reward is planned at this discount: a horizon far longer than a simulation can check,
+# under which values stay finite even if interpolation cuts the anchors into separate classes.
+_FAR_SIGHTED = 1 - 1e-6
+# Sweeps have settled when no value moves by more than this share of the rewards' spread.
+_ACCURACY = 2e-4
+_SWEEPS = 320
+
+
+@dataclass(frozen=True)
+class Successors:
+    """The states that anchors lead to, ready to be valued under any table of anchor values."""
+
+    stencil: Stencil
+    barred: Table  # −inf for actions that are forbidden or stop, and 0 for the rest
+    stopping: np.ndarray  # the best reward for stopping, or −inf
+    stops: np.ndarray
+
+    @classmethod
+    def of(
+        cls, simulator: Simulator, states: Rows, chart: Chart, stops: np.ndarray
+    ) -> "Successors":
+        view = simulator.view(states)
+        stopping = stop_rewards(simulator, view, stops).max(1, initial=-np.inf)
+        return cls(chart.locate(view), np.where(view.allowed & ~stops, 0, -np.inf), stopping, stops)
+
+    def values(self, table: Table) -> np.ndarray:
+        going = self.stencil.temper(self._hoped(table), going_on(table, self.stops))
+        return np.maximum(going, self.stopping)
+
+    def capped(self, table: Table) -> np.ndarray:
+        """Which successors would be valued above the average of their anchors."""
+        average = self.stencil.averages @ going_on(table, self.stops)
+        return self._hoped(table) > average + 1e-9 * np.abs(table).max()
+
+    def _hoped(self, table: Table) -> np.ndarray:
+        values = self.stencil.weights @ table
+        values += self.barred
+        return row_max(values)
+
+
+class Sweep(NamedTuple):
+    """A round's policy, and how its values were reached."""
+
+    policy: AnchorPolicy
+    norms: np.ndarray  # ‖θ‖₁ at every successor
+    capped: float
+    settled: bool = True
+
+
+def known_stops(simulator: Simulator, branches: Branches) -> np.ndarray:
+    """The stops whose reward a policy can ask for: it needs the state, and no restart to follow."""
+    contract = simulator.contract
+    return branches.stops & (not contract.observes and not isinstance(contract.objective, Average))
+
+
+def sweep_stationary(
+    simulator: Simulator, chart: Chart, branches: Branches, states: Rows, restart: np.ndarray
+) -> Sweep:
+    """Values that hold at every step. `restart` gives the chances of `states` after an ending.
+
+    If sweeps do not settle, the curvature is dropped, and then the negative weights, which leaves
+    a contraction.
+    """
+    objective = simulator.contract.objective
+    discount = _FAR_SIGHTED if isinstance(objective, Average) else objective.discount
+    endless = restart.any() or not branches.ends.any()
+    stops = known_stops(simulator, branches)
+    free = Successors.of(simulator, states, chart, stops)
+    rewards = branches.rewards[branches.allowed]
+    spread = np.abs(rewards - np.median(rewards)).mean() or np.abs(rewards).max()
+    low, high = _limits(branches, endless, 1 / (1 - discount))
+
+    def solve(successors: Successors, sweeps: int) -> Solution:
+        def backup(table: Table) -> Table:
+            values = successors.values(table)
+            return chart.filled(branches.backup(values, discount, restart @ values))
+
+        start, tolerance = np.zeros_like(branches.rewards), _ACCURACY * spread
+        table, settled = discounted_values(
+            backup, start, discount, endless=endless, tolerance=tolerance, sweeps=sweeps
+        )
+        slack = tolerance / (1 - discount) + 1e-9 * max(-low, high)
+        return Solution(table, settled and branches.best(table).min() >= low - slack)
+
+    ladder = [(free.stencil, 1), (free.stencil.flat(), 1), (free.stencil.convex(), 8)]
+    for stencil, patience in ladder:
+        table, settled = solve(replace(free, stencil=stencil), patience * _SWEEPS)
+        if settled:
+            break
+    if isinstance(objective, Average):
+        level = np.median(branches.best(table))
+        table, low = table - level, low - level
+    policy = AnchorPolicy(simulator, (chart,), (Stage(table, stops, low),))
+    return Sweep(policy, free.stencil.norms, _share(free.capped(table)), settled)
+
+
+def sweep_episodic(simulator: Simulator, chart: Chart, branches: Branches, states: Rows) -> Sweep:
+    """Values with 1, 2, ... steps to go, all on one set of anchors, until they stop changing."""
+    objective = simulator.contract.objective
+    assert isinstance(objective, Episodic)
+    stops = known_stops(simulator, branches)
+    successors = Successors.of(simulator, states, chart, stops)
+    table, stages = np.zeros_like(branches.rewards), []
+    for to_go in range(1, objective.max_steps + 1):
+        values = successors.values(table) if stages else np.zeros(len(states))
+        floor = _limits(branches, False, to_go)[0]
+        before, table = table, chart.filled(np.maximum(branches.backup(values, PROMPT), floor))
+        stages.append(Stage(table, stops, floor))
+        if np.allclose(before, table, 1e-13, 0):
+            break
+    policy = AnchorPolicy(simulator, (chart,), tuple(stages))
+    return Sweep(policy, successors.stencil.norms, _share(successors.capped(table)))
+
+
+def sweep_backward(simulator: Simulator, layers: list[tuple[Chart, Branches, Rows]]) -> Sweep:
+    """One backward pass over each stage's own anchors, their branches and their successors."""
+    discount = simulator.contract.objective.discount
+    charts, stages, norms, capped = [], [], [np.ones(0)], [np.ones(0)]
+    floor = 0.0
+    for chart, branches, states in reversed(layers):
+        values = np.zeros(len(states))
+        if stages and len(states):
+            successors = Successors.of(simulator, states, charts[-1], stages[-1].stops)
+            values = np.maximum(successors.values(stages[-1].table), floor)
+            norms.append(successors.stencil.norms)
+            capped.append(successors.capped(stages[-1].table))
+        floor = discount * floor + _limits(branches, False, 1)[0]
+        table = chart.filled(branches.backup(values, discount))
+        charts.append(chart)
+        stages.append(Stage(table, known_stops(simulator, branches), floor))
+    policy = AnchorPolicy(simulator, tuple(charts), tuple(stages))
+    return Sweep(policy, np.concatenate(norms), _share(np.concatenate(capped)))
+
+
+def _limits(branches: Branches, endless: bool, steps: float) -> tuple[float, float]:
+    """The worst and best return over so many steps that the sampled rewards allow."""
+    rewards = branches.rewards[branches.allowed]
+    rewards = rewards if endless else np.append(rewards, 0)
+    return float(rewards.min() * steps), float(rewards.max() * steps)
+
+
+def _share(flags: np.ndarray) -> float:
+    return float(flags.mean()) if flags.size else 0.0

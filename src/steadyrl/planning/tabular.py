@@ -1,0 +1,151 @@
+"""Dynamic programming on all the states that a model can reach."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import spsolve
+
+from ..errors import SteadyError
+from ..objectives import Average, Episodic, Objective, step_limit
+from ..simulation.layout import Rows
+from ..simulation.simulator import Simulator
+from .anchor_policy import AnchorPolicy, Stage
+from .branches import Branches, Starts, Table, branch_out, joined
+from .chart import Chart
+from .fixed_point import discounted_values
+from .noise import Scenarios
+from .rows import RowIndex
+
+# Average reward is solved as this discount, which is right to eight digits for a chain that mixes
+# quickly, and unlike relative values is defined when the states fall into separate classes.
+_VANISHING = 1 - 1e-9
+# Episodes are solved with this discount. It changes no value that anyone reads, but among equally
+# good actions prefers the one that gets there, so that a policy without a clock does not dither.
+PROMPT = 1 - 1e-10
+# Sweeps are cheap, but slow on a chain that mixes slowly; policy iteration takes over after these.
+_SWEEPS, _IMPROVEMENTS = 1000, 1000
+_ACCURACY = 1e-10
+# States that are expanded between two checks of the limits.
+_BATCH = 8192
+
+
+class Closure(NamedTuple):
+    """A finite MDP. States beyond the objective's step limit come last, and have no branches."""
+
+    states: Rows
+    branches: Branches
+    start: np.ndarray  # the chance of starting in each state
+
+
+def close(
+    simulator: Simulator,
+    starts: Starts,
+    others: Rows,
+    scenarios: Scenarios | None,
+    fits: Callable[[int, int], bool],
+) -> Closure | None:
+    """Add successors to the first states and some `others` until none is new.
+
+    Gives up as soon as `fits(states found, steps from the start)` is false.
+    """
+    index = RowIndex(simulator.layout.width)
+    first = index.add(starts.states)
+    index.add(others)
+    limit = step_limit(simulator.contract.objective)
+    parts, done, depth = [], 0, 0
+    while done < len(index) and depth != limit:
+        for batch in np.array_split(index.rows[done:], 1 + (len(index) - done) // _BATCH):
+            if not fits(len(index), depth):
+                return None
+            parts.append(branch_out(simulator, batch, scenarios, index))
+            done += len(batch)
+        depth += 1
+    branches = joined(parts, len(index))
+    branches = branches._replace(chances=branches.chances[:, :done])
+    return Closure(index.rows[:done], branches, np.bincount(first, starts.chances, done))
+
+
+def count_outcomes(simulator: Simulator, states: Rows) -> int:
+    """How many outcomes the model lists for an action, padding included."""
+    first = states[:1]
+    return simulator.outcomes(first, simulator.view(first).allowed.argmax(1))[1].size
+
+
+def solve_closure(simulator: Simulator, closure: Closure) -> tuple[AnchorPolicy, np.ndarray]:
+    """The optimal policy, and the optimal value of each state."""
+    objective, branches = simulator.contract.objective, closure.branches
+    if step_limit(objective) is None:
+        tables = [_stationary(closure, objective)]
+    else:
+        tables = _backward(branches, objective)
+    values = branches.best(tables[-1])
+    if isinstance(objective, Average):
+        tables, values = [tables[0] - closure.start @ values], values * (1 - _VANISHING)
+    view = simulator.view(closure.states)
+    chart = Chart.of(view, view.features)
+    stages = tuple(_stage(branches, table) for table in tables)
+    return AnchorPolicy(simulator, (chart,), stages), values
+
+
+def _stage(branches: Branches, table: Table) -> Stage:
+    best = branches.best(table)
+    filled = np.where(branches.allowed, table, best[:, None])
+    return Stage(filled, stops=np.zeros(table.shape[1], bool), floor=float(best.min()))
+
+
+def _backward(branches: Branches, objective: Objective) -> list[Table]:
+    """Action values with 1, 2, ... steps to go, until the limit or until they stop changing."""
+    discount = PROMPT if isinstance(objective, Episodic) else objective.discount
+    values, tables = np.zeros(len(branches.rewards)), []
+    for _ in range(step_limit(objective) or 0):
+        tables.append(branches.backup(values, discount))
+        before, values = values, branches.best(tables[-1])
+        if np.allclose(before, values, 1e-14, 0):
+            break
+    return tables
+
+
+def _stationary(closure: Closure, objective: Objective) -> Table:
+    branches, average = closure.branches, isinstance(objective, Average)
+    discount = _VANISHING if average else objective.discount
+    restart = closure.start * average
+
+    def backup(values: np.ndarray) -> Table:
+        return branches.backup(values, discount, restart @ values)
+
+    tolerance = _ACCURACY * np.abs(branches.rewards).max()
+    values, settled = discounted_values(
+        lambda values: branches.best(backup(values)),
+        np.zeros(len(restart)),
+        discount,
+        endless=average or not branches.ends.any(),
+        tolerance=tolerance,
+        sweeps=_SWEEPS,
+    )
+    if settled:
+        return backup(values)
+    states = np.arange(len(values))
+    actions = np.where(branches.allowed, backup(values), -np.inf).argmax(1)
+    for _ in range(_IMPROVEMENTS):
+        table = backup(_policy_values(branches, actions, discount, restart))
+        regret = branches.best(table) - table[states, actions]
+        improves = regret > tolerance + 1e-14 * np.abs(table).max()
+        if not improves.any():
+            return table
+        actions = np.where(improves, np.where(branches.allowed, table, -np.inf).argmax(1), actions)
+    raise SteadyError(f"Policy iteration did not settle in {_IMPROVEMENTS} improvements.")
+
+
+def _policy_values(
+    branches: Branches, actions: np.ndarray, discount: float, restart: np.ndarray
+) -> np.ndarray:
+    """Solve for a policy's values. One more unknown, the value of a restart, keeps this sparse."""
+    pairs = np.arange(len(actions)) * branches.rewards.shape[1] + actions
+    ends = sparse.csr_array(discount * branches.ends.reshape(-1, 1)[pairs])
+    flow = sparse.block_array(
+        [[discount * branches.chances[pairs], ends], [sparse.csr_array(restart[None]), None]]
+    )
+    system = sparse.csc_array(sparse.eye_array(len(actions) + 1) - flow)
+    return np.asarray(spsolve(system, np.append(branches.rewards.ravel()[pairs], 0)))[:-1]
