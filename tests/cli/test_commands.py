@@ -38,8 +38,9 @@ def test_people_see_a_cost_beside_the_optimum_and_the_heuristic(steadyrl, monkey
     out = steadyrl("plan lost-sales --set lead_time=1 --method exact").out
     assert "Cost per step" in out
     assert re.search(r"This policy +4\.0407\d* +exact", out)
-    assert re.search(r"Optimum +4\.0407 +no measurable difference", out)
-    assert re.search(r"base-stock \(level \d+, cap \d+\) +4\.\d+ +\S+ to ", out)
+    assert re.search(r"Optimum +4\.0407 +within noise", out)
+    assert re.search(r"base-stock +4\.\d+ +\S+ to ", out)
+    assert re.search(r"order up to \d+ ", out)
 
 
 def test_the_search_finds_the_published_capped_base_stock_cost():

@@ -23,6 +23,7 @@ class Row(NamedTuple):
     value: Estimate | Reference
     remark: str = ""
     style: str = ""
+    rule: str = ""  # what a heuristic does
 
 
 def print_json(document: dict[str, Any]) -> None:
@@ -34,10 +35,10 @@ def print_heading(text: str) -> None:
 
 
 def print_table(rows: Iterable[Sequence[str | Text]], *columns: str) -> None:
-    """Cells stay plain text. `columns` are their justifications, and only the last one wraps."""
+    """Cells stay plain text. `columns` are their justifications."""
     table = Table(box=None, show_header=False, padding=(0, 0, 0, 2))
-    for place, justify in enumerate(columns, 1):
-        table.add_column(justify=justify, no_wrap=place < len(columns), overflow="fold")  # type: ignore[arg-type]
+    for justify in columns:
+        table.add_column(justify=justify, overflow="fold")  # type: ignore[arg-type]
     for row in rows:
         table.add_row(*(cell if isinstance(cell, Text) else Text(printable(cell)) for cell in row))
     console = Console()
@@ -75,9 +76,8 @@ def baselines(model: Any, seed: int) -> list[Row]:
     """The model's known values, and its usual rules as simulated now."""
     rows = [Row(reference.name, reference) for reference in references(model)]
     for heuristic in heuristics(model):
-        rows.append(
-            Row(heuristic.name, evaluate(model, heuristic.rule, seed, steps=_HEURISTIC_STEPS))
-        )
+        value = evaluate(model, heuristic.rule, seed, steps=_HEURISTIC_STEPS)
+        rows.append(Row(heuristic.name, value, rule=heuristic.description))
     return rows
 
 
@@ -89,7 +89,7 @@ def beside(value: Estimate, baseline: Row) -> Row:
     # Published values have four digits or more.
     slack = 1e-4 * abs(_mean(other))
     if value.low - slack <= other.high and other.low <= value.high + slack:
-        return baseline._replace(remark="no measurable difference")
+        return baseline._replace(remark="within noise")
     gain = (value.mean - _mean(other)) / abs(_mean(other))
     word = "better" if gain > 0 else "worse"
     return baseline._replace(remark=f"policy {abs(gain):.{2 if abs(gain) < 0.01 else 1}%} {word}")

@@ -57,7 +57,10 @@ class Output:
         report.print_heading(f"{source}, {verb} by {method}")
         report.print_values(Contract.of(result.model).objective, [own, *others])
         effort = {"Effort": f"{result.samples:,} simulator calls in {duration(result.seconds)}"}
-        report.print_facts(facts | effort | ({"Saved in": str(self.folder)} if self.folder else {}))
+        rules = {"Heuristic": row.rule for row in others if row.rule}
+        report.print_facts(
+            rules | facts | effort | ({"Saved in": str(self.folder)} if self.folder else {})
+        )
 
 
 def run_plan(source: Source, method: str, seed: int, budget: Budget, output: Output) -> None:

@@ -61,6 +61,7 @@ class Heuristic:
     """A usual rule: a function of one observation, which `evaluate` can measure."""
 
     name: str
+    description: str
     rule: Callable[[Any], Any]
 
 
@@ -75,8 +76,12 @@ def heuristics(model: Any) -> list[Heuristic]:
     if type(model) is not LostSales:
         return []
     level, cap = best_capped_base_stock(model)
-    name = f"Best capped base-stock (level {level}, cap {cap})"
-    return [Heuristic(name, lambda state: jnp.clip(level - state.sum(), 0, cap))]
+
+    def order(state: Any) -> Any:
+        return jnp.clip(level - state.sum(), 0, cap)
+
+    description = f"order up to {level} in stock and on the way, at most {cap} at a time"
+    return [Heuristic("Best capped base-stock", description, order)]
 
 
 def best_capped_base_stock(model: LostSales) -> tuple[int, int]:
