@@ -1,7 +1,7 @@
 """Coordinates in which distances between feature vectors mean something."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from jaxtyping import Float
@@ -24,7 +24,8 @@ class Frame:
 
     centre: np.ndarray
     scale: np.ndarray
-    axes: np.ndarray
+    axes: np.ndarray  # orthonormal
+    stretch: np.ndarray  # applied last, in the space of the axes
 
     @classmethod
     def of(cls, points: Points, typical: Points) -> "Frame":
@@ -36,10 +37,27 @@ class Frame:
         pull = 1 / (1 + np.linalg.norm(standard, axis=1))
         standard = (standard - np.average(standard, 0, pull)) * pull[:, None]
         _, sizes, axes = np.linalg.svd(standard, full_matrices=False)
-        return cls(centre, scale, axes[sizes > _THINNEST * max(sizes[0], 1)].T)
+        axes = axes[sizes > _THINNEST * max(sizes[0], 1)].T
+        return cls(centre, scale, axes, np.eye(axes.shape[1]))
+
+    def along(self, gradients: Points) -> "Frame":
+        """This frame, stretched where a function with these gradients varies, and shrunk elsewhere.
+
+        Neighbours are then close in the directions that matter, which come first.
+        """
+        strengths, directions = np.linalg.eigh(gradients.T @ gradients)
+        if not strengths.any():
+            return self
+        import os
+
+        lengths = (strengths / strengths.max() + float(os.environ.get("FL", 0.01))) ** float(
+            os.environ.get("PW", 0.25)
+        )
+        stretch = (directions * lengths / np.sqrt(np.mean(lengths**2)))[:, ::-1]
+        return replace(self, stretch=self.stretch @ stretch)
 
     def __call__(self, features: Points) -> Points:
-        return (features - self.centre) / self.scale @ self.axes
+        return (features - self.centre) / self.scale @ (self.axes @ self.stretch)
 
     def spans(self, features: Points, inside: np.ndarray) -> np.ndarray:
         """Which features lie in the frame's affine span, given one vector that does."""

@@ -72,7 +72,7 @@ class AnchorPolicy(GreedyPolicy):
         bounded = np.maximum(stencil.temper(best, known.best), known.floor)
         # All actions move together, so the cap and the floor leave their order alone.
         going = np.isfinite(best)
-        values[going] += (bounded[going] - best[going])[:, None]
+        values[going] = values[going] - best[going, None] + bounded[going, None]
         values[:, known.stops] = stop_rewards(self.observer, view, known.stops)
         return values
 

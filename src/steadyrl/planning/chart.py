@@ -1,6 +1,7 @@
 """Extending values from anchors to every other state."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -35,12 +36,13 @@ class Stencil(NamedTuple):
         """The queries' values, from their highest interpolated action values and the anchors' own.
 
         Extrapolation may lower a value but not raise it, or the maximum over actions would chase
-        its errors. Curvature may raise it, but not above every anchor behind it.
+        its errors. Curvature may move it either way, within the range of the anchors behind it.
         """
         values = np.minimum(hoped, self.averages @ best)
         if self.bends.size:
-            values += self.bends @ (self.curvature @ best)
-            np.minimum(values, best[self.support].max(0), out=values)
+            evidence = best[self.support]
+            lowest = np.minimum(values, evidence.min(0))
+            values = np.clip(values + self.bends @ (self.curvature @ best), lowest, evidence.max(0))
         return values
 
     def flat(self) -> "Stencil":
@@ -84,6 +86,17 @@ class Chart:
             1.5 + 0.15 * rows**2 + 1e-4 * (rows + 6) * min(len(self.features), _MOST_NODES)
         )
 
+    def focused(self, values: np.ndarray) -> "Chart":
+        """The same anchors, with distance measured by how these values of theirs vary."""
+        terms, fit = self._quadratic
+        trust, (count, size) = _trust(self.points), self.points.shape
+        coefficients = fit @ (values - values.mean())
+        bent = products(self.points[:0], terms.shape[1]).shape[1]
+        hessian = np.zeros((size, size))
+        hessian[np.triu_indices((math.isqrt(8 * bent + 1) - 1) // 2)] = coefficients[:bent]
+        gradients = self.points @ (hessian + hessian.T) + coefficients[bent:-1]
+        return replace(self, frame=self.frame.along(gradients * trust[:, None]))
+
     def find(self, view: View) -> np.ndarray:
         """The anchor that each observation is, or −1."""
         return look_up(*self._index, fingerprints(view.observations))
@@ -115,7 +128,8 @@ class Chart:
         )
         heaviest = np.take_along_axis(indices, weights.argmax(1)[:, None], 1)
         support = np.where(abs(weights) > _ZERO_WEIGHT, indices, heaviest)
-        terms, curvature = self._quadratic
+        terms, fit = self._quadratic
+        curvature = fit[: terms.shape[1]]
         bends = (products(points, terms.shape[1]) - matrix @ terms) * _trust(points)[:, None]
         return Stencil(matrix, averages, bends, curvature, np.ascontiguousarray(support.T), norms)
 
@@ -164,7 +178,7 @@ class Chart:
         design = np.hstack([terms, self.points, np.ones((len(terms), 1))])
         weighted = design.T * _trust(self.points)
         fit = np.linalg.pinv(weighted @ design, 1e-8, hermitian=True) @ weighted
-        return terms, fit[: terms.shape[1]]
+        return terms, fit
 
 
 def _trust(points: Points) -> np.ndarray:

@@ -11,7 +11,9 @@ import numpy as np
 
 _FIRST_ANCHORS = 256
 # Seeds for each state-action pair. They are nearly free when successors merge.
-_SCENARIOS, _MERGING_SCENARIOS = 48, 192
+import os
+
+_SCENARIOS, _MERGING_SCENARIOS = int(os.environ.get("M", 48)), 192
 # Seeds tried on each probe. Rare events down to about ten in this many are weighed well.
 _FIRST_DRAWS, _MOST_DRAWS = 8192, 65_536
 _MOST_PROBES = 64

@@ -87,7 +87,9 @@ def _play(job: Job, search: Search | None, ground: Ground, effort: Effort) -> Se
     """Plan one round, and judge it."""
     simulator, history = job.simulator, search.history if search else ()
     job.report(f"round {len(history) + 1}: planning", search and search.best.value.mean)
-    sweep = plan_round(simulator, ground, effort, job.rng(4, len(history)))
+    sweep = plan_round(
+        simulator, ground, search and search.best.policy, effort, job.rng(4, len(history))
+    )
     policy, anchors = without_clock(sweep.policy), sum(len(c.features) for c in sweep.policy.charts)
     job.report(f"round {len(history) + 1}: judging {anchors:,} anchors")
     steps = effort.judging_steps(policy.cost)

@@ -11,6 +11,7 @@ from ..policy import Policy
 from ..simulation.layout import Rows
 from ..simulation.returns import episode_length
 from ..simulation.simulator import Simulator, draw_seeds
+from .anchor_policy import AnchorPolicy, going_on
 from .anchors import CHOICE, choose_anchors, one_step_from, sample_rows
 from .branches import branch_out, find_starts
 from .effort import Effort
@@ -23,8 +24,8 @@ from .sweeps import Sweep, sweep_backward, sweep_episodic, sweep_stationary
 # off to states that no good one sees, so its rollouts are shorter.
 _ROLLOUT, _RANDOM_ROLLOUT, _LONGEST_EPISODE = 300, 24, 2000
 _FEWEST_LANES = 8
-# A finite horizon shares out its anchors as if it had this many stages.
-_STAGES = 4
+# Each stage of a finite horizon gets this share of a round's anchors.
+_STAGE_SHARE = 0.25
 _RESTART_DRAWS = 1024
 # Steps spent on growing the pool, for each state that is then tried for news.
 _POOL_STEPS_EACH = 64
@@ -85,7 +86,11 @@ def find_scenarios(
 
 
 def plan_round(
-    simulator: Simulator, ground: Ground, effort: Effort, rng: np.random.Generator
+    simulator: Simulator,
+    ground: Ground,
+    guide: AnchorPolicy | None,
+    effort: Effort,
+    rng: np.random.Generator,
 ) -> Sweep:
     """A policy planned on fresh anchors."""
     objective = simulator.contract.objective
@@ -98,12 +103,16 @@ def plan_round(
     draws = 1 if scenarios is None else len(scenarios.seeds)
     calls_each = simulator.contract.num_actions * draws + CHOICE
     if isinstance(objective, FiniteHorizon):
-        share = min(_STAGES / objective.horizon, 1)
+        share = max(1 / objective.horizon, _STAGE_SHARE)
         count = int(share * effort.anchors(calls_each * share * objective.horizon))
         return _staged(simulator, ground, scenarios, max(count, 4), rng)
     count = effort.anchors(calls_each)
     near = one_step_from(simulator, visited, CHOICE * count, rng)
     anchors, chart = choose_anchors(simulator, visited, near, far, count, rng)
+    if guide is not None:
+        chart = chart.focused(
+            going_on(guide.values(simulator.view(anchors), 0), guide.stages[-1].stops)
+        )
     successors = RowIndex(simulator.layout.width)
     starts = find_starts(simulator, min(_RESTART_DRAWS, 4 * count), rng)
     first = successors.add(starts.states)

@@ -142,8 +142,8 @@ def sweep_backward(simulator: Simulator, layers: list[tuple[Chart, Branches, Row
             capped.append(successors.capped(stages[-1].table))
         floor = discount * floor + _limits(branches, False, 1)[0]
         table = chart.filled(branches.backup(values, discount))
-        charts.append(chart)
         stages.append(Stage(table, known_stops(simulator, branches), floor))
+        charts.append(chart.focused(stages[-1].best))
     policy = AnchorPolicy(simulator, tuple(charts), tuple(stages))
     return Sweep(policy, np.concatenate(norms), _share(np.concatenate(capped)))
 
