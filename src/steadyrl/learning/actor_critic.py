@@ -1,235 +1,228 @@
-"""The default learner (research form)."""
+"""The default learner: an actor and a critic whose step sizes adapt by stochastic meta-descent."""
 
-import dataclasses
-from typing import Any, ClassVar, NamedTuple
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 from jaxtyping import Array, PRNGKeyArray
 
-from .learner import Diagnostics, Learner
-from .moments import Moments
-from .networks import Mlp, flatten, standardise
-from .smd import smd
-from .task import Task, Transition
+from ..errors import SteadyError, require_count
+from .learner import Diagnostics, Learner, require_within
+from .networks import Mlp, flatten
+from .replay import STRETCH, STRETCHES, Experience, Replay, advantages
+from .smd import SmdState, smd
+from .task import FORESIGHT, Task, Transition
+from .units import Units
 
-_SEGMENT, _SEGMENTS, _KEPT = 25, 8, 24
+# All of these are in standardised units. They were chosen together, on the built-in problems.
+
+# The decay of the critic's trace. Less trusts the critic too far, and more adds noise.
+_TRACE = 0.92
+# The weight of the KL divergence from the anchor, and the share of the gap that the anchor closes
+# in an update. Their ratio is the length of a natural-gradient step.
+_PULL, _FOLLOW = 4.0, 0.05
+# The entropy bonus starts here and, after this many steps, falls as one over their square root.
+_ENTROPY, _COOLING_STEPS = 0.15, 1e4
+# A block gets √(this / steps so far) updates, rounded up: many while experience is scarce, and one
+# once the simulator's speed is what matters.
+_SCARCE_STEPS, _MOST_UPDATES = 1e6, 32
+# Importance ratios are cut at this for the actor, and at 1 for the critic.
+_MOST_RATIO = 2.0
+# Advantages are divided by their RMS over this many updates, plus a floor, so that a policy with
+# nothing left to learn does not chase noise.
+_ADVANTAGE_WINDOW, _ADVANTAGE_FLOOR = 20, 0.01
+# A value sums about FORESIGHT independent rewards of unit spread.
+_VALUE_SCALE = math.sqrt(FORESIGHT)
+# Above the ceiling, tanh units saturate; under the floor, the policy all but stops.
+_LEAST_GAIN, _MOST_GAIN = 5e-5, 3e-3
+# The policy that is handed over is averaged over about this share of the run.
+_AVERAGED_SHARE = 0.05
 
 
-class State(NamedTuple):
+class Fit(NamedTuple):
+    """What one update changes. Networks are flat vectors."""
+
     actor: Array
-    anchor: Array
     critic: Array
-    actor_smd: Any
-    critic_smd: Any
-    inputs: Moments
-    rewards: Moments
-    leaks: Moments
-    residuals: Moments
-    square: Array
-    surprises: Array
-    replay: Any
-    blocks: Array
-    key: Array
+    anchor: Array
+    actor_smd: SmdState
+    critic_smd: SmdState
+    advantage_square: Array
+
+
+class ActorCriticState(NamedTuple):
+    fit: Fit
+    averaged: Array
+    units: Units
+    replay: Replay
 
 
 class SmdActorCritic(Learner):
+    """An actor-critic that needs no tuning, for any objective, masks and hidden state.
+
+    After each block of 200 steps it takes some batches of recent experience. On each, the critic
+    moves toward V-trace returns, and the actor climbs
+
+        ratio × advantage + τ entropy − 4 KL(anchor ‖ actor),
+
+    where the anchor is a running average of the actor. Both move by `smd`, with Gauss–Newton
+    curvature. Nothing depends on the total number of steps, so a longer run extends a shorter one.
+
+    Args:
+        gain: where every gain starts. One above the ceiling of 0.003 starts there.
+        meta_gain: how fast gains adapt. With 0 they stay fixed.
+        hidden: the tanh units in each hidden layer of either network.
+    """
+
     gain: float = 1e-3
     meta_gain: float = 0.1
-    width: int = 32
-    depth: int = 2
-    decay: float = 0.99
-    least: float = 1e-6
-    most: float = 0.03
-    lam: Any = 0.9
-    pull: Any = 1.0
-    follow: Any = 0.1
-    entropy: Any = 0.01
-    reuse: Any = 1000.0
-    floor: Any = 0.01
-    top: Any = 2.0
-    reach: Any = 10.0
-    first: Any = 1.0
-    novelty: Any = 1.0
-    cool: Any = 1e9
+    hidden: tuple[int, ...] = (32, 32)
 
-    lanes: ClassVar[int] = _SEGMENTS
+    lanes: ClassVar[int] = STRETCHES
     remembers: ClassVar[bool] = True
 
+    def __check_init__(self) -> None:
+        require_within(0, math.inf, gain=self.gain)
+        require_within(0, 1, meta_gain=self.meta_gain)
+        if not isinstance(self.hidden, tuple):
+            raise SteadyError(f"hidden must be a tuple, such as (64, 64), not {self.hidden!r}.")
+        for width in self.hidden:
+            require_count("Each of hidden", width)
+
     def ticks(self, lanes: int) -> int:
-        return _SEGMENT * -(-_SEGMENTS // lanes)
+        return STRETCH * math.ceil(STRETCHES / lanes)
 
-    def _flat(self, task: Task, outputs: int):
-        return flatten(Mlp.zeros((task.input_size, *[self.width] * self.depth, outputs)))
+    def init(self, task: Task, lanes: int, key: PRNGKeyArray) -> ActorCriticState:
+        ranges = [_first_ranges(self._blank(task, n)) for n in (task.distribution.outputs, 1)]
+        both = jnp.concatenate(ranges)
+        both *= jax.random.uniform(key, both.shape, minval=-1)
+        actor, critic = jnp.split(both, [len(ranges[0])])
+        start = self._optimiser().init
+        fit = Fit(actor, critic, actor, start(actor), start(critic), jnp.zeros(()))  # type: ignore[arg-type]
+        replay = Replay.empty(task, lanes * self.ticks(lanes))
+        return ActorCriticState(fit, actor, Units.unknown(task), replay)
 
-    def _optimiser(self):
-        return smd(
-            self.gain, self.meta_gain, self.decay, least_gain=self.least, most_gain=self.most
-        )
-
-    def init(self, task: Task, lanes: int, key: PRNGKeyArray) -> State:
-        keys = jax.random.split(key, 3)
-
-        def draw(key, outputs):
-            net = Mlp.zeros((task.input_size, *[self.width] * self.depth, outputs))
-            scales = [np.full(w.shape, w.shape[0] ** -0.5) for w in net.weights]
-            scales[-1] *= 0
-            scales[0] = scales[0] * self.first
-            biases = [b + 0.0 for b in net.biases]
-            biases[0] = biases[0] + 0.5
-            vector = flatten(Mlp(tuple(scales), tuple(biases)))[0]
-            return vector * jax.random.normal(key, vector.shape)
-
-        actor, critic = draw(keys[0], task.distribution.outputs), draw(keys[1], 1)
-        shape = (_KEPT, self.ticks(lanes) * lanes // _SEGMENT, _SEGMENT)
+    def update(
+        self, task: Task, state: ActorCriticState, block: Transition, steps: Array
+    ) -> ActorCriticState:
         actions = task.distribution
-        allowed = jnp.zeros((*shape, getattr(actions, "count", 0)), bool)
-        choice = (
-            jnp.zeros(shape, int)
-            if hasattr(actions, "count")
-            else jnp.zeros((*shape, len(actions.low)))
-        )
-        x, flag = jnp.zeros((*shape, task.input_size)), jnp.zeros(shape, bool)
-        replay = (Transition(x, allowed, choice, jnp.zeros(shape), x, flag, flag), jnp.zeros(shape))
-        opt = self._optimiser()
-        return State(
-            actor,
-            actor,
-            critic,
-            opt.init(actor),
-            opt.init(critic),
-            Moments.empty((task.input_size,)),
-            Moments.empty(),
-            Moments.empty(),
-            Moments.empty(),
-            jnp.zeros(()),
-            jnp.zeros(()),
-            replay,
-            jnp.zeros((), int),
-            jax.random.key_data(keys[2]),
-        )
-
-    def _network(self, task, state, vector):
-        net = self._flat(task, task.distribution.outputs)[1](vector)
-        scale = jnp.where(state.inputs.batches > 0, state.inputs.deviation, 1)
-        return dataclasses.replace(net, center=state.inputs.mean, scale=scale)
-
-    def acting_network(self, task, state):
-        return self._network(task, state, state.actor)
-
-    def learned_network(self, task, state):
-        return self._network(task, state, state.anchor)
-
-    def diagnostics(self, state):
-        return Diagnostics(state.actor_smd.gains, state.critic_smd.gains)
-
-    def update(self, task, state, block, steps):
-        actions = task.distribution
-        n = block.reward.size
-        block = jax.tree.map(
-            lambda x: x.swapaxes(0, 1).reshape(n // _SEGMENT, _SEGMENT, *x.shape[2:]), block
-        )
         outputs = actions.mask(self.acting_network(task, state)(block.inputs), block.allowed)
-        logs = actions.log_probability(outputs, block.choice)
-        slot = state.blocks % _KEPT
-        replay = jax.tree.map(lambda kept, new: kept.at[slot].set(new), state.replay, (block, logs))
-        leak = 1 - task.discount * ~block.terminal
-        inputs = state.inputs.including(block.inputs.reshape(n, -1), 1000)
-        rewards = state.rewards.including(block.reward.ravel(), 1000)
-        leaks = state.leaks.including(leak.ravel(), 1000)
-        level = rewards.mean / jnp.maximum(leaks.mean, 1 / (task.limit or 1e9))
-        residuals = state.residuals.including((block.reward - level * leak).ravel(), 1000)
-        spread = residuals.deviation + 1e-4 * abs(rewards.mean)
-        surprises = state.surprises + jnp.sum(
-            (
-                block.reward
-                != state.replay[0].reward[0, 0, 0] * (state.blocks > 0)
-                + block.reward[0, 0] * (state.blocks == 0)
-            )
-            | block.terminal
+        chosen = actions.log_probability(outputs, block.choice)
+        replay = state.replay.including(Experience(block, chosen))
+        units = state.units.including(task, block)
+        entropy = _ENTROPY / jnp.sqrt(1 + steps / _COOLING_STEPS)
+
+        def improve(number: Array, fit: Fit) -> Fit:
+            taken, chosen = replay.batch(number)
+            return self._improve(task, fit, Experience(units.convert(task, taken), chosen), entropy)
+
+        updates = jnp.minimum(jnp.ceil(jnp.sqrt(_SCARCE_STEPS / steps)), _MOST_UPDATES)
+        fit = jax.lax.fori_loop(0, updates.astype(int), improve, state.fit)
+        weight = jnp.minimum(block.reward.size / (_AVERAGED_SHARE * steps), 1)
+        averaged = state.averaged + weight * (fit.anchor - state.averaged)
+        return ActorCriticState(fit, averaged, units, replay)
+
+    def acting_network(self, task: Task, state: ActorCriticState) -> Mlp:
+        return _standardising(self._actor(task, state.fit.actor), state.units)
+
+    def learned_network(self, task: Task, state: ActorCriticState) -> Mlp:
+        return _standardising(self._actor(task, state.averaged), state.units)
+
+    def values(self, task: Task, state: ActorCriticState, inputs: Array) -> Array:
+        """The critic's discounted values, in the model's units."""
+        critic = _standardising(self._critic(task, state.fit.critic), state.units)
+        return state.units.level + state.units.spread * _VALUE_SCALE * critic(inputs)[..., 0]
+
+    def diagnostics(self, state: ActorCriticState) -> Diagnostics:
+        return Diagnostics(state.fit.actor_smd.gains, state.fit.critic_smd.gains)
+
+    def _improve(self, task: Task, fit: Fit, batch: Experience, entropy: Array) -> Fit:
+        """One update of both networks, on standardised steps."""
+        actions, steps = task.distribution, batch.steps
+
+        def policy(actor: Array) -> Array:
+            return actions.mask(self._actor(task, actor)(steps.inputs), steps.allowed)
+
+        def value(critic: Array, inputs: Array = steps.inputs) -> Array:
+            return _VALUE_SCALE * self._critic(task, critic)(inputs)[:, 0]
+
+        outputs, actor_tangent = jax.linearize(policy, fit.actor)
+        values, critic_tangent = jax.linearize(value, fit.critic)
+        log_ratios = actions.log_probability(outputs, steps.choice) - batch.log_probability
+        ratios = jnp.minimum(jnp.exp(log_ratios), _MOST_RATIO)
+        weights, discounts = jnp.minimum(ratios, 1), task.discounts(steps)
+        errors = steps.reward + discounts * value(fit.critic, steps.next_inputs) - values
+        advantage = advantages(errors, _TRACE * discounts * ~steps.cut, weights)
+        critic, critic_smd = self._climb(
+            fit.critic, fit.critic_smd, critic_tangent, weights * advantage, lambda moves: moves
         )
-        novelty = self.novelty * jnp.maximum(0, 1 - surprises / 8)
-        key, sub = jax.random.split(jax.random.wrap_key_data(state.key))
-        state = state._replace(
-            inputs=inputs,
-            rewards=rewards,
-            leaks=leaks,
-            residuals=residuals,
-            replay=replay,
-            blocks=state.blocks + 1,
-            key=jax.random.key_data(key),
-            surprises=surprises,
+
+        advantage -= jnp.sum(ratios * advantage) / (ratios.sum() + 1e-9)
+        square, window = fit.advantage_square, jnp.minimum(critic_smd.count, _ADVANTAGE_WINDOW)
+        square += (jnp.mean(ratios * advantage**2) - square) / window
+        credit, anchor = (
+            ratios * advantage / (jnp.sqrt(square) + _ADVANTAGE_FLOOR),
+            policy(fit.anchor),
         )
-        count = jnp.clip(jnp.ceil(self.reuse / jnp.sqrt(steps)), 1, 32).astype(int)
-        lanes = jnp.arange(n // _SEGMENT)
-        offsets = jax.random.randint(sub, (32, len(lanes)), 0, 1 << 20).at[0].set(0)
-        actor_of, critic_of = self._flat(task, actions.outputs)[1], self._flat(task, 1)[1]
-        opt = self._optimiser()
-        entropy = self.entropy / jnp.sqrt(1 + steps / self.cool)
 
-        def step(i, carry):
-            actor, anchor, critic, actor_smd, critic_smd, square = carry
-            ages = (lanes * _KEPT // len(lanes) + offsets[i]) % jnp.minimum(state.blocks, _KEPT)
-            b, old = jax.tree.map(
-                lambda x: x[(slot - ages) % _KEPT, lanes].swapaxes(0, 1).reshape(n, *x.shape[3:]),
-                replay,
-            )
-            x = standardise(b.inputs, inputs.mean, inputs.deviation)
-            after = standardise(b.next_inputs, inputs.mean, inputs.deviation)
-            discount = task.discount * ~b.terminal
-            reward = (b.reward - level * (1 - discount)) / spread + novelty * (
-                jnp.mean(after**2, -1) - 1
-            )
-            y, forward = jax.linearize(lambda p: actions.mask(actor_of(p)(x), b.allowed), actor)
-            v, vforward = jax.linearize(lambda p: self.reach * critic_of(p)(x)[:, 0], critic)
-            errors = reward + discount * self.reach * critic_of(critic)(after)[:, 0] - v
-            ratio = jnp.exp(jnp.minimum(actions.log_probability(y, b.choice) - old, 10))
-            clipped = jnp.minimum(ratio, 1)
+        def objective(outputs: Array) -> Array:
+            earned = credit * actions.log_probability(outputs, steps.choice)
+            restraint = _PULL * actions.divergence(anchor, outputs)
+            return jnp.sum(earned + entropy * actions.entropy(outputs) - restraint)
 
-            def back(later, now):
-                error, carry, clipped = now
-                advantage = error + carry * later
-                return clipped * advantage, advantage
+        def curvature(moves: Array) -> Array:
+            return (_PULL + entropy) * actions.fisher(outputs, moves)
 
-            parts = [
-                p.reshape(_SEGMENT, -1) for p in (errors, self.lam * discount * ~b.cut, clipped)
-            ]
-            advantage = jax.lax.scan(back, jnp.zeros(len(lanes)), parts, reverse=True)[1].ravel()
-            vback = jax.linear_transpose(vforward, critic)
-            change, critic_smd = opt.update(
-                vback(-clipped * advantage / n)[0],
-                critic_smd,
-                curvature_fn=lambda d: vback(vforward(d) / n)[0],
-            )
-            critic += change
-            weight = jnp.minimum(ratio, self.top)
-            centred = advantage - jnp.sum(weight * advantage) / (weight.sum() + 1e-9)
-            square += (jnp.mean(weight * centred**2) - square) / jnp.minimum(critic_smd.count, 20)
-            centred = weight * centred / (jnp.sqrt(square) + self.floor)
-            reference = actions.mask(actor_of(anchor)(x), b.allowed)
-            loss = lambda y: jnp.mean(
-                self.pull * actions.divergence(reference, y)
-                - entropy * actions.entropy(y)
-                - centred * actions.log_probability(y, b.choice)
-            )
-            aback = jax.linear_transpose(forward, actor)
-            change, actor_smd = opt.update(
-                aback(jax.grad(loss)(y))[0],
-                actor_smd,
-                curvature_fn=lambda d: aback(
-                    (self.pull + entropy) / n * actions.fisher(y, forward(d))
-                )[0],
-            )
-            actor += change
-            return (
-                actor,
-                anchor + self.follow * (actor - anchor),
-                critic,
-                actor_smd,
-                critic_smd,
-                square,
-            )
+        actor, actor_smd = self._climb(
+            fit.actor, fit.actor_smd, actor_tangent, jax.grad(objective)(outputs), curvature
+        )
+        followed = fit.anchor + _FOLLOW * (actor - fit.anchor)
+        return Fit(actor, critic, followed, actor_smd, critic_smd, square)
 
-        out = jax.lax.fori_loop(0, count, step, (*state[:5], state.square))
-        return State(*out[:5], *state[5:])._replace(square=out[5])
+    def _climb(
+        self,
+        parameters: Array,
+        state: SmdState,
+        tangent: Callable[[Array], Array],
+        slopes: Array,
+        curvature: Callable[[Array], Array],
+    ) -> tuple[Array, SmdState]:
+        """One SMD step, given the objective's slopes and negative curvature in the outputs."""
+        adjoint = jax.linear_transpose(tangent, parameters)
+        change, after = self._optimiser().update(
+            -adjoint(slopes)[0], state, curvature_fn=lambda v: adjoint(curvature(tangent(v)))[0]
+        )
+        return parameters + change, after  # type: ignore[operator, return-value]
+
+    def _optimiser(self) -> optax.GradientTransformationExtraArgs:
+        return smd(self.gain, self.meta_gain, least_gain=_LEAST_GAIN, most_gain=_MOST_GAIN)
+
+    def _blank(self, task: Task, outputs: int) -> Mlp:
+        return Mlp.zeros((task.input_size, *self.hidden, outputs))
+
+    def _actor(self, task: Task, parameters: Array) -> Mlp:
+        return flatten(self._blank(task, task.distribution.outputs))[1](parameters)
+
+    def _critic(self, task: Task, parameters: Array) -> Mlp:
+        return flatten(self._blank(task, 1))[1](parameters)
+
+
+def _first_ranges(blank: Mlp) -> Array:
+    """How far from 0 each parameter starts.
+
+    Weights keep a unit variance, the first biases spread the units over the inputs' range, and the
+    last layer is 0, for a uniform policy and a flat critic.
+    """
+    weights = [np.full(weight.shape, math.sqrt(3 / len(weight))) for weight in blank.weights]
+    biases = [blank.biases[0] + 1, *blank.biases[1:]]
+    weights[-1], biases[-1] = blank.weights[-1], blank.biases[-1]
+    return flatten(Mlp(tuple(weights), tuple(biases)))[0]
+
+
+def _standardising(network: Mlp, units: Units) -> Mlp:
+    return replace(network, center=units.inputs.mean, scale=units.inputs.deviation)

@@ -19,29 +19,49 @@ _BROADCASTING = (
 
 
 @dataclass(frozen=True)
-class RunsFirst:
+class Batching:
     """Runs on the first axis of every array. Suits learners that multiply matrices."""
 
-    axis = 0
+    # Where a loop over batched arrays should put its own axis, to be first within each run.
+    loop_axis = 1
 
     def map(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """A function of one run's arrays, as a function of all of them."""
+        return jax.vmap(function)
 
-        def mapped(*batches: Any) -> Any:
-            if len(jax.tree.leaves(batches)[0]) > 1:
-                return jax.vmap(function)(*batches)
-            # A run on its own keeps its slices and conditions, which vmap makes gathers.
-            one = function(*jax.tree.map(lambda leaf: leaf[0], batches))
-            return jax.tree.map(lambda leaf: jnp.expand_dims(leaf, 0), one)
+    def pack(self, runs_first: np.ndarray) -> np.ndarray:
+        return runs_first
 
-        return mapped
+    def unpack(self, batch: np.ndarray) -> np.ndarray:
+        """The inverse of `pack`."""
+        return batch
 
 
-@dataclass(frozen=True)
-class RunsLast:
+class OneRun(Batching):
+    """No axis for runs. A run on its own keeps the slices that `vmap` would make gathers."""
+
+    loop_axis = 0
+
+    def map(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        return partial(function)  # JAX would hash a bound method, and so the arrays of its owner
+
+    def pack(self, runs_first: np.ndarray) -> np.ndarray:
+        return runs_first[0]
+
+    def unpack(self, batch: np.ndarray) -> np.ndarray:
+        return batch[None]
+
+
+class RunsLast(Batching):
     """Runs on the last axis, where a CPU's vector instructions span them. Suits tiny networks."""
 
-    axis = -1
+    loop_axis = 0
+
+    def pack(self, runs_first: np.ndarray) -> np.ndarray:
+        return np.moveaxis(runs_first, 0, -1)
+
+    def unpack(self, batch: np.ndarray) -> np.ndarray:
+        return np.moveaxis(batch, -1, 0)
 
     def map(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """Like `vmap` over the last axis, but every intermediate array keeps its runs there too.
@@ -51,15 +71,12 @@ class RunsLast:
 
         def mapped(*batches: Any) -> Any:
             one = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[:-1], x.dtype), batches)
-            traced, shapes = jax.make_jaxpr(function, return_shape=True)(*one)
+            traced, shapes = jax.make_jaxpr(partial(function), return_shape=True)(*one)
             given = jax.tree.leaves(batches)
             results = jax.tree.structure(shapes).unflatten(_evaluate(traced, given))
             return jax.tree.map(partial(_with_runs, given[0].shape[-1]), results, shapes)
 
         return mapped
-
-
-Batching = RunsFirst | RunsLast
 
 
 def _evaluate(traced: ClosedJaxpr, given: list[Any]) -> list[Any]:

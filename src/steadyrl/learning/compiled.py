@@ -15,7 +15,7 @@ from .. import contract
 from ..model import Model
 from ..simulation.tracing import cast_like, example_state, explain_tracing, typed_step
 from .arrays import select
-from .batching import Batching, RunsFirst, RunsLast
+from .batching import Batching, OneRun, RunsLast
 from .driver import Driver, Fault, Reading, Runs, as_key, reading, run_seed
 from .learner import Learner, PeriodicLearner, act
 from .task import Episodes, Task, Transition
@@ -24,8 +24,12 @@ from .task import Episodes, Task, Transition
 _ROUND_TICKS = 64
 # Runs of a learner that updates at every step are too small to fill a core one at a time.
 _CPU_GROUP, _ACCELERATOR_GROUP = 32, 4096
-# The steps of a chunk, over all its runs: about a second on a CPU.
-_ONLINE_CHUNK, _BLOCK_CHUNK = 2**21, 2**15
+# A group's state takes at most this much of an accelerator. A chunk needs a few copies of it.
+_GROUP_BYTES = 2**31
+# Each run's steps in a chunk: under a second on a CPU.
+_ONLINE_CHUNK, _BLOCK_CHUNK = 2**16, 2**15
+# Each core has a group of its own. Splitting steps of a microsecond across cores only slows them.
+_ONE_CORE = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
 _PROBLEMS = (
     "a reward is NaN or infinite",
     "an observation's features are NaN or infinite",
@@ -59,19 +63,21 @@ class Ledger(NamedTuple):
 class CompiledDriver(Driver):
     def __init__(self, model: Model, learner: Learner, task: Task, runs: int) -> None:
         self.learner, self.task, self.lanes = learner, task, learner.lanes
-        online, on_cpu = self.block_steps == 1, jax.default_backend() == "cpu"
-        self.workers = (os.cpu_count() or 1) if on_cpu else 1
-        self.group_size = min(runs, (_CPU_GROUP if online else 1) if on_cpu else _ACCELERATOR_GROUP)
-        steps = _ONLINE_CHUNK // _CPU_GROUP if online else _BLOCK_CHUNK
-        self.chunk = max(steps // self.block_steps, 1)
-        batching = RunsLast() if online and self.group_size > 1 else RunsFirst()
+        online = self.block_steps == 1
+        if jax.default_backend() == "cpu":
+            self.workers, largest = os.cpu_count() or 1, _CPU_GROUP if online else 1
+        else:
+            self.workers, largest = 1, min(_ACCELERATOR_GROUP, _GROUP_BYTES // self._run_bytes())
+        self.group_size = max(min(runs, largest), 1)
+        self.chunk = max((_ONLINE_CHUNK if online else _BLOCK_CHUNK) // self.block_steps, 1)
+        batching = OneRun() if self.group_size == 1 else RunsLast() if online else Batching()
         self._program = Program(model, learner, task, batching, example_state(model))
 
     def start(self, seed: int, runs: Sequence[int]) -> Runs:
         # The last group is padded, so that every run goes through the same program.
         seeds = np.array([run_seed(seed, run) for run in np.resize(runs, self.group_size).tolist()])
         with explain_tracing(self._program.model):
-            return _start(self._program, np.moveaxis(seeds, 0, self._program.batching.axis))
+            return _start(self._program, self._program.batching.pack(seeds))
 
     def advance(self, runs: Runs, start: int, stop: int) -> tuple[Runs, np.ndarray]:
         learner, program = self.learner, self._program
@@ -94,8 +100,11 @@ class CompiledDriver(Driver):
         return self._to_host(_read(self._program, runs.learner))
 
     def _to_host(self, batch: Any) -> Any:
-        axis = self._program.batching.axis
-        return jax.tree.map(lambda leaf: np.moveaxis(np.asarray(leaf), axis, 0), batch)
+        return jax.tree.map(self._program.batching.unpack, jax.device_get(batch))
+
+    def _run_bytes(self) -> int:
+        state = eqx.filter_eval_shape(self.learner.init, self.task, self.lanes, jax.random.key(0))
+        return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(state))
 
 
 class Program(eqx.Module):
@@ -193,8 +202,7 @@ class Program(eqx.Module):
             state = self.learner.update(self.task, state, block, steps)
             return state, Ledger(ledger.tally + tallies.sum(0), fault)
 
-        if self.batching.axis == 0:
-            stacked = jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), stacked)
+        stacked = jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 0, self.batching.loop_axis), stacked)
         state, ledger = self.batching.map(learn)(state, ledger, *stacked)
         return state, scene, ledger
 
@@ -227,7 +235,7 @@ def _start(program: Program, seeds: Array) -> Runs:
     return jax.tree.map(lambda leaf: leaf.astype(leaf.dtype), program.batching.map(one)(seeds))
 
 
-@eqx.filter_jit
+@eqx.filter_jit(compiler_options=_ONE_CORE)  # type: ignore[call-overload]
 def _advance(
     program: Program, runs: Runs, first_round: Array, skipped: Array, blocks: Array
 ) -> tuple[Runs, Ledger]:

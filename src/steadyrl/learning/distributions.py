@@ -31,6 +31,14 @@ class Softmax:
     def outputs(self) -> int:
         return self.count
 
+    @property
+    def code_size(self) -> int:
+        return self.count
+
+    def blank(self, shape: tuple[int, ...]) -> tuple[Array, Array]:
+        """Room for this many masks and choices."""
+        return jnp.zeros((*shape, self.count), bool), jnp.zeros(shape, int)
+
     def noise(self, key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:
         return jax.random.uniform(key, shape)
 
@@ -96,6 +104,13 @@ class Gaussian:
     @property
     def outputs(self) -> int:
         return 2 * len(self.low)
+
+    @property
+    def code_size(self) -> int:
+        return len(self.low)
+
+    def blank(self, shape: tuple[int, ...]) -> tuple[Array, Array]:
+        return jnp.zeros((*shape, 0), bool), jnp.zeros((*shape, len(self.low)))
 
     def noise(self, key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:
         return jax.random.normal(key, (*shape, len(self.low)))

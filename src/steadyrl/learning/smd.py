@@ -18,6 +18,8 @@ _WINDOW = 100
 # The share of a gain's change that follows the sum over all parameters. One parameter's own
 # evidence is mostly noise, so alone it would take thousands of steps to move by a factor of 1,000.
 _SHARED = 0.7
+# Evidence counts for at most this many times its RMS, so that no single batch resets the gains.
+_OUTLIER = 3.0
 # Added to a root mean square before dividing by it. Its square is still a normal float32.
 _TINY = 1e-18
 
@@ -62,7 +64,8 @@ def smd(
         gain: γ₀, about how far each parameter moves in the first steps.
         meta_gain: μ, about the relative change of a gain in one step. With 0, this is RMSprop.
         decay: λ. Gains are judged by their effect over about 1 / (1 − λ) steps.
-        least_gain, most_gain: the bounds on every gain, the first included.
+        least_gain: no gain falls below this. One that starts below it can only rise.
+        most_gain: no gain starts or rises above this.
     """
     require_within(0, math.inf, gain=gain, least_gain=least_gain)
     require_within(least_gain, math.inf, most_gain=most_gain)
@@ -71,7 +74,7 @@ def smd(
 
     def init(params: Any) -> SmdState:
         zeros = jnp.zeros_like(_flat(params))
-        gains, zero = jnp.clip(zeros + gain, least_gain, most_gain), zeros.sum()
+        gains, zero = zeros + min(gain, most_gain), zeros.sum()
         return SmdState(gains, zeros, zeros, zeros, zero, zero)
 
     def update(
@@ -97,8 +100,9 @@ def smd(
         evidence = descent * state.sensitivity / (scale.mean() * state.gains.mean())
         own, evidence_square = normalised(evidence, state.evidence_square)
         shared, total_square = normalised(evidence.sum(), state.total_square)
-        change = jnp.clip((1 - _SHARED) * own + _SHARED * shared, -3, 3)
-        gains = jnp.clip(state.gains * jnp.exp(meta_gain * change), least_gain, most_gain)
+        change = jnp.clip((1 - _SHARED) * own + _SHARED * shared, -_OUTLIER, _OUTLIER)
+        floor = jnp.minimum(state.gains, least_gain)
+        gains = jnp.clip(state.gains * jnp.exp(meta_gain * change), floor, most_gain)
         sensitivity = decay * state.sensitivity + gains * (direction - decay * product / scale)
         reach = gains / (1 - decay)
         sensitivity = jnp.clip(sensitivity, -reach, reach)

@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
+
 from ..contract import Contract
 from ..objectives import Average, Discounted, FiniteHorizon, Objective, step_limit
 from . import memory
@@ -87,11 +89,13 @@ class Task:
             return self.objective.discount
         return 1 - 1 / FORESIGHT
 
+    def discounts(self, steps: Transition) -> Any:
+        """The weight of the value that follows each step."""
+        return self.discount * ~steps.terminal
+
     @property
     def memory_size(self) -> int:
-        actions = self.distribution
-        encoded = actions.count if isinstance(actions, Softmax) else len(actions.low)
-        return self.remembers * memory.SLOTS * (self.features + encoded)
+        return self.remembers * memory.SLOTS * (self.features + self.distribution.code_size)
 
     @property
     def input_size(self) -> int:
@@ -111,6 +115,12 @@ class Task:
             return before
         event = [features, self.distribution.encode(choice)]
         return memory.remember(before, namespace(*event).concatenate(event, -1))
+
+    def blank(self, shape: tuple[int, ...]) -> Transition:
+        """Room for this many steps."""
+        inputs, flags = jnp.zeros((*shape, self.input_size)), jnp.zeros(shape, bool)
+        allowed, choice = self.distribution.blank(shape)
+        return Transition(inputs, allowed, choice, jnp.zeros(shape), inputs, flags, flags)
 
     def fresh(self, lanes: int, xp: Any) -> Episodes:
         return Episodes(xp.zeros((lanes, self.memory_size)), xp.zeros(lanes, int), xp.zeros(lanes))
