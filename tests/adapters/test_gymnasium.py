@@ -48,7 +48,8 @@ def test_discrete_start_is_honoured(source):
 
 @pytest.mark.parametrize("mode", AutoresetMode)
 def test_episodes_of_unequal_length_count_equally(mode):
-    assert sr.evaluate(sr.from_gymnasium(counters(mode)), lambda _: 2, steps=100).mean == 4
+    world = sr.from_gymnasium(counters(mode), objective=sr.Episodic(10))
+    assert sr.evaluate(world, lambda _: 2, steps=400).mean == 4
 
 
 @pytest.mark.parametrize("wrap", [lambda env: env, gym.vector.VectorWrapper])

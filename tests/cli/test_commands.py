@@ -62,6 +62,7 @@ def test_a_policy_is_evaluated_in_another_process_with_its_settings(steadyrl):
     steadyrl(f"{PLAN_SHOP} --set price=4 --out a")
     arguments = ["evaluate", "a", "--problem", "shop.py:Shop", "--steps", "100", "--json"]
     done = subprocess.run([sys.executable, "-m", "steadyrl", *arguments], capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
     assert json.loads(done.stdout)["value"]["mean"] == pytest.approx(-4)
 
 

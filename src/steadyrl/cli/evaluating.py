@@ -26,7 +26,8 @@ def run_evaluate(
     source, model = model_for(folders, problem, settings)
     policies = {str(saved.folder): saved.policy(model) for saved in folders}
     if sample is None:
-        sample = any(saved.document["value"]["form"] == "sampled actions" for saved in folders)
+        measured = (saved.document["value"] for saved in folders if "value" in saved.document)
+        sample = any(value["form"] == "sampled actions" for value in measured)
     with showing_progress() as progress:
         progress(Progress("simulating", 0))
         values = compare(model, policies, seed, steps=steps, sample=sample)

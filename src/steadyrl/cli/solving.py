@@ -56,11 +56,10 @@ class Output:
         others = [report.beside(value, row) for row in report.baselines(result.model, result.seed)]
         report.print_heading(f"{source}, {verb} by {method}")
         report.print_values(Contract.of(result.model).objective, [own, *others])
-        effort = {"Effort": f"{result.samples:,} simulator calls in {duration(result.seconds)}"}
-        rules = {"Heuristic": row.rule for row in others if row.rule}
-        report.print_facts(
-            rules | facts | effort | ({"Saved in": str(self.folder)} if self.folder else {})
-        )
+        effort = f"{result.samples:,} simulator calls in {duration(result.seconds)}"
+        rules = "; ".join(row.rule for row in others if row.rule)
+        facts = {"Heuristic": rules, **facts, "Effort": effort, "Saved in": str(self.folder or "")}
+        report.print_facts({name: text for name, text in facts.items() if text})
 
 
 def run_plan(source: Source, method: str, seed: int, budget: Budget, output: Output) -> None:

@@ -1,6 +1,7 @@
 """From a PROBLEM and its settings to a model."""
 
 import importlib.util
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -66,13 +67,8 @@ class Source:
             return self._made(partial(read_pomdp, self.problem))
         if self.problem in BUILT_IN:
             return self._made(BUILT_IN[self.problem])
-        file, _, name = self.problem.rpartition(":")
-        if file.endswith(".py") or self.problem.endswith(".py"):
-            return self._own(
-                _defined(Path(file), name)
-                if file.endswith(".py")
-                else _defined(Path(self.problem), "")
-            )
+        if own := re.fullmatch(r"(.+\.py)(?::(.*))?", self.problem):
+            return self._own(_defined(Path(own[1]), own[2] or ""))
         raise SteadyError(
             f"There is no problem {self.problem!r}. {suggestion(self.problem, BUILT_IN)} Your own "
             "can be file.py:Name, gym:ID, gymnax:ID, or a .pomdp or .mdp file."

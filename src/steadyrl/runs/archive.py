@@ -5,6 +5,7 @@ A folder can hold any number of archives, each under its own name.
 
 import hashlib
 import json
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -39,11 +40,15 @@ class Archive:
         drafts = [path.with_name(f"{path.name}.partial") for path in self.paths]
         with writing_to(self.folder):
             self.folder.mkdir(parents=True, exist_ok=True)
-            for draft, content in zip(drafts, (f"{text}\n".encode(), data), strict=True):
-                draft.write_bytes(content)
-            # The document goes last, so a reader who finds it finds the arrays too.
-            for draft, path in reversed(list(zip(drafts, self.paths, strict=True))):
-                draft.replace(path)
+            try:
+                for draft, content in zip(drafts, (f"{text}\n".encode(), data), strict=True):
+                    _write_through(draft, content)
+                # The document goes last, so a reader who finds it finds the arrays too.
+                for draft, path in reversed(list(zip(drafts, self.paths, strict=True))):
+                    draft.replace(path)
+            finally:
+                for draft in drafts:
+                    draft.unlink(missing_ok=True)
 
     def read(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         try:
@@ -84,8 +89,15 @@ def writing_to(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise SteadyError(
-            f"Cannot write to {path}: {error.strerror}. Name another place."
+            f"Cannot write to {path}: {error.strerror}. Make room, or name another place."
         ) from None
+
+
+def _write_through(path: Path, content: bytes) -> None:
+    with path.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def _digest(document: dict[str, Any], data: bytes) -> str:

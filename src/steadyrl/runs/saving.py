@@ -3,11 +3,13 @@
 import dataclasses
 import math
 import os
+import warnings
 from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import jax
 import numpy as np
 
 from ..contract import provides
@@ -19,6 +21,7 @@ from ..simulation.world import World
 from ..simulation.worlds import world_of
 from .archive import Archive, writing_to
 from .codec import Decoder, Encoder, Json, class_name
+from .series import Series
 
 if TYPE_CHECKING:
     from .result import Result
@@ -35,12 +38,8 @@ def save(result: "Result", folder: Folder, overwrite: bool, origin: Json = None)
     """See `Result.save`. `origin` is how the command line would make the model again."""
     folder, policy = Path(folder), result.policy
     make_room(folder, overwrite)
-    encode = Encoder(lambda world: _reference(world, own=world is policy.observer))
-    document = {
-        "versions": {package: version(package) for package in _PACKAGES},
-        "origin": origin,
-        "model": account(result.model),
-        "method": account(result.method),
+    encode = policy_encoder(policy)
+    document = heading(result.model, result.method, origin) | {
         "seed": int(result.seed),
         "value": plain(result.value),
         "samples": int(result.samples),
@@ -52,6 +51,27 @@ def save(result: "Result", folder: Folder, overwrite: bool, origin: Json = None)
     figure = result.plot()
     with writing_to(folder):
         figure.savefig(folder / _FIGURE)
+
+
+def heading(model: Any, method: Any, origin: Json) -> dict[str, Json]:
+    """How a result or a checkpoint begins."""
+    return {
+        "versions": {package: version(package) for package in _PACKAGES},
+        "device": device(),
+        "origin": origin,
+        "model": account(model),
+        "method": account(method),
+    }
+
+
+def device() -> str:
+    """What JAX computes on, such as "cpu" or "2 × NVIDIA H100 80GB HBM3"."""
+    first, *others = jax.local_devices()
+    return f"{len(others) + 1} × {first.device_kind}" if others else first.device_kind
+
+
+def policy_encoder(policy: Policy | None) -> Encoder:
+    return Encoder(lambda world: _reference(world, own=world is (policy and policy.observer)))
 
 
 def load(folder: Folder, model: Any) -> Policy:
@@ -73,7 +93,14 @@ class Saved:
 
     @classmethod
     def read(cls, folder: Folder) -> "Saved":
-        return cls(Path(folder), *_archive(Path(folder)).read())
+        """A result, or else the latest checkpoint of a job that has not finished."""
+        folder, archive = Path(folder), _archive(Path(folder))
+        if archive.paths[0].exists() or not (latest := Series.within(folder).latest()):
+            return cls(folder, *archive.read())
+        if not latest[0]["policy"]:
+            raise SteadyError(f"The job in {folder} has no policy yet. Run it again to resume.")
+        warnings.warn(f"The job in {folder} is unfinished: this is its best policy so far.", stacklevel=3)
+        return cls(folder, *latest)
 
     def policy(self, model: Any) -> Policy:
         decode = Decoder(self.arrays, lambda reference: self._world(reference, model))

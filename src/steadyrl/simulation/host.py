@@ -38,8 +38,7 @@ class HostSimulator(Simulator):
         return self.layout.read(states), np.asarray(probabilities, float)
 
     def raw_step(self, seeds: Seeds, states: Rows, actions: np.ndarray) -> Transitions:
-        plain = actions.tolist() if actions.ndim == 1 else actions.copy()
-        results = list(map(self.model.step, _generators(seeds), self.layout.items(states), plain))
+        results = self._each(self.model.step, states, actions, _generators(seeds))
         steps = [as_step(self.model, result) for result in results]
         after, rewards, terminated, truncated = zip(*steps, strict=True) if steps else [()] * 4
         ended = np.array(terminated, bool)
@@ -72,7 +71,7 @@ class HostSimulator(Simulator):
         return steps
 
     def raw_outcomes(self, states: Rows, actions: np.ndarray) -> tuple[Transitions, np.ndarray]:
-        results = map(self.model.outcomes, self.layout.items(states), actions.tolist())
+        results = self._each(self.model.outcomes, states, actions)
         listed = [as_outcomes(self.model, result) for result in results]
         shape = len(listed), max((len(chances) for _, chances in listed), default=1)
         steps = Transitions(
@@ -107,6 +106,18 @@ class HostSimulator(Simulator):
                 contract.check_mask_shape(self.model, (length,), self.contract.num_actions)
             allowed = np.array(masks, bool)
         return features, allowed
+
+    def _each(self, method: Any, states: Rows, actions: np.ndarray, *first: Any) -> list[Any]:
+        """Call a method on each state and action. An exception says which of them raised it."""
+        plain, results = actions.tolist() if actions.ndim == 1 else actions.copy(), []
+        try:
+            for result in map(method, *first, self.layout.items(states), plain):
+                results.append(result)
+        except Exception as error:
+            at = len(results)
+            error.add_note(f"{self.name_step(states[at], actions[at])} raised this.")
+            raise
+        return results
 
     def _step_together(
         self, rng: np.random.Generator, states: Rows, actions: np.ndarray
