@@ -13,6 +13,8 @@ _ROUNDING = 3e-7
 _THINNEST = 1e-5
 # A query is outside the span if it misses it by this much, where typical points are 1 apart.
 _OUTSIDE = 1e-3
+# Keeps every direction at least a seventh as long as the longest: a fit may miss what matters.
+_LEAST_STRENGTH = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,11 +50,7 @@ class Frame:
         strengths, directions = np.linalg.eigh(gradients.T @ gradients)
         if not strengths.any():
             return self
-        import os
-
-        lengths = (strengths / strengths.max() + float(os.environ.get("FL", 0.01))) ** float(
-            os.environ.get("PW", 0.25)
-        )
+        lengths = np.sqrt(strengths / strengths.max() + _LEAST_STRENGTH)
         stretch = (directions * lengths / np.sqrt(np.mean(lengths**2)))[:, ::-1]
         return replace(self, stretch=self.stretch @ stretch)
 
@@ -79,8 +77,12 @@ def units(points: Points, typical: Points) -> np.ndarray:
     return np.where(varies, scale * math.sqrt(max(varies.sum(), 1)), 100 * size + (size == 0))
 
 
+def pairs(dimensions: int, most: int) -> tuple[np.ndarray, ...]:
+    """All pairs among as many leading dimensions as give at most `most` pairs."""
+    return np.triu_indices(min(dimensions, (math.isqrt(8 * most + 1) - 1) // 2))
+
+
 def products(points: Points, most: int) -> Points:
-    """Squares and cross products of as many leading columns as give at most `most` of them."""
-    columns = min(points.shape[1], (math.isqrt(8 * most + 1) - 1) // 2)
-    first, second = np.triu_indices(columns)
+    """Squares and cross products of the columns that `pairs` picks."""
+    first, second = pairs(points.shape[1], most)
     return points[:, first] * points[:, second]

@@ -1,6 +1,5 @@
 """Extending values from anchors to every other state."""
 
-import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -8,12 +7,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..interpolation.frame import Frame, Points, products
+from ..interpolation.frame import Frame, Points, pairs, products
 from ..interpolation.local import LocalInterpolator
 from ..interpolation.spread import nearest
 from ..policy import View
+from ..simulation.workers import Workers
 from .branches import Table
 from .rows import distinct, fingerprints, look_up
+from .sharing import shared_weights
 
 # Each term of the fitted quadratic needs this many anchors, and memory limits their number.
 _ANCHORS_PER_TERM, _MOST_TERMS = 6, 120
@@ -89,13 +90,12 @@ class Chart:
     def focused(self, values: np.ndarray) -> "Chart":
         """The same anchors, with distance measured by how these values of theirs vary."""
         terms, fit = self._quadratic
-        trust, (count, size) = _trust(self.points), self.points.shape
+        size, bent = self.points.shape[1], terms.shape[1]
         coefficients = fit @ (values - values.mean())
-        bent = products(self.points[:0], terms.shape[1]).shape[1]
         hessian = np.zeros((size, size))
-        hessian[np.triu_indices((math.isqrt(8 * bent + 1) - 1) // 2)] = coefficients[:bent]
+        hessian[pairs(size, bent)] = coefficients[:bent]
         gradients = self.points @ (hessian + hessian.T) + coefficients[bent:-1]
-        return replace(self, frame=self.frame.along(gradients * trust[:, None]))
+        return replace(self, frame=self.frame.along(gradients * _trust(self.points)[:, None]))
 
     def find(self, view: View) -> np.ndarray:
         """The anchor that each observation is, or −1."""
@@ -106,7 +106,7 @@ class Chart:
         low, high = self._range
         return ((view.features < low) | (view.features > high)).any(1)
 
-    def locate(self, view: View) -> Stencil:
+    def locate(self, view: View, workers: Workers) -> Stencil:
         found, size = self.find(view), self.points.shape[1] + 1
         indices = np.repeat(found[:, None], size, 1)
         weights, norms = np.zeros(indices.shape), np.ones(len(found))
@@ -115,7 +115,7 @@ class Chart:
         others = np.flatnonzero(found < 0)
         if len(others):
             places, inverse = distinct(view.features[others])
-            solved = self._interpolator.weights(points[others[places]])
+            solved = shared_weights(self._interpolator, points[others[places]], self.cost, workers)
             indices[others] = self._nodes[solved.indices][inverse]
             weights[others] = solved.weights[inverse]
             inside = self.frame.spans(view.features[others], self.features[0])

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .noise import Trial
+
 _FIRST_ANCHORS = 256
 # Seeds for each state-action pair. They are nearly free when successors merge.
-import os
-
-_SCENARIOS, _MERGING_SCENARIOS = int(os.environ.get("M", 48)), 192
+_SCENARIOS_PER_DIMENSION, _LEAST_SCENARIOS, _MOST_SCENARIOS, _MERGING_SCENARIOS = 24, 32, 128, 192
 # Seeds tried on each probe. Rare events down to about ten in this many are weighed well.
 _FIRST_DRAWS, _MOST_DRAWS = 8192, 65_536
 _MOST_PROBES = 64
@@ -36,9 +36,13 @@ class Effort:
         wanted = min(_FIRST_DRAWS * 2**self.level, _MOST_DRAWS)
         return int(np.clip(0.15 * self.calls / self.probes, 8, wanted))
 
-    def scenarios(self, kinds: int, merging: bool) -> int:
-        """How many seeds stand for the noise, which showed so many different kinds of effect."""
-        wanted = min(_MERGING_SCENARIOS if merging else _SCENARIOS, 8 * kinds)
+    def scenarios(self, trial: Trial) -> int:
+        """How many seeds stand for the noise."""
+        kinds = len(trial.effects)
+        wanted = np.clip(
+            _SCENARIOS_PER_DIMENSION * trial.dimensions, _LEAST_SCENARIOS, _MOST_SCENARIOS
+        )
+        wanted = min(_MERGING_SCENARIOS if trial.merging else wanted, 8 * kinds)
         return int(np.clip(math.sqrt(self.calls) / 20, min(kinds + 1, 8), wanted))
 
     def anchors(self, calls_each: float) -> int:

@@ -20,8 +20,10 @@ from .rows import distinct
 _DIRECTIONS = 24
 # Directions with less than this share of the largest variance are not worth matching.
 _NEGLIGIBLE = 1e-4
+# Those with more than this share count as separate sources of noise.
+_SEPARATE = 0.05
 # Successors count as merging if there are this many draws to each different one.
-_DRAWS_PER_SUCCESSOR = 16
+_DRAWS_PER_SUCCESSOR, _DRAWS_COUNTED = 4, 1024
 # Sets of representatives that are tried; the one whose moments need the least mending is kept.
 _TRIES = 32
 _NEWTON_STEPS = 8
@@ -42,6 +44,12 @@ class Trial(NamedTuple):
     effects: np.ndarray  # uncorrelated directions, the strongest first
     merging: bool  # whether successors repeat, so that more seeds add few solves
 
+    @property
+    def dimensions(self) -> int:
+        """How many separate sources of noise show."""
+        variances = self.effects[self.kinds].var(0)
+        return int((variances > _SEPARATE * variances.max(initial=0)).sum())
+
 
 def try_seeds(
     simulator: Simulator, states: Rows, actions: np.ndarray, draws: int, rng: np.random.Generator
@@ -55,9 +63,9 @@ def try_seeds(
     effects -= np.average(effects, 0, counts)
     variances, axes = np.linalg.eigh(effects.T @ (effects * counts[:, None]))
     strong = np.flatnonzero(variances > 1e-12 * variances[-1])[::-1]
-    some = steps.states[:, : 64 * _DRAWS_PER_SUCCESSOR]
+    some = steps.states[:, :_DRAWS_COUNTED]
     most = max(len(distinct(successors)[0]) for successors in some)
-    merging = most * _DRAWS_PER_SUCCESSOR <= 4 * some.shape[1]
+    merging = most * _DRAWS_PER_SUCCESSOR <= some.shape[1]
     return Trial(seeds, kinds, effects @ axes[:, strong], merging)
 
 

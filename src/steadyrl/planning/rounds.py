@@ -81,7 +81,7 @@ def find_scenarios(
     allowed = simulator.view(states := sample_rows(states, 4 * effort.probes, rng)).allowed
     rows, actions = sample_rows(np.argwhere(allowed), effort.probes, rng).T
     trial = try_seeds(simulator, states[rows], actions, effort.draws, rng)
-    count = count or effort.scenarios(len(trial.effects), trial.merging)
+    count = count or effort.scenarios(trial)
     return choose_scenarios(trial, count, rng)
 
 
