@@ -12,8 +12,8 @@ import numpy as np
 
 from ..errors import SteadyError
 
-# A file is held in memory, at about 25 bytes for each of its own.
-_LARGEST_FILE = 100_000_000
+# A file is held in memory, at up to 80 bytes for each of its own.
+_LARGEST_FILE = 30_000_000
 # Titles and notes may fill this many rows above the names of the columns.
 _HEADER_ROWS = 50
 # A header of one cell fits them all. The first wins then, so that "1,5" below it is one number.
