@@ -106,9 +106,9 @@ def test_learn_uses_the_papers_settings_on_the_papers_problem(steadyrl):
 
 def test_an_existing_result_is_refused_before_any_work(steadyrl):
     steadyrl(f"{PLAN_SHOP} --out a")
-    refused = steadyrl(f"{PLAN_SHOP} --out a")
+    refused = steadyrl(f"{PLAN_SHOP} --out a --seed 1")
     assert refused.code == 2
-    assert refused.err.startswith("Error: a already holds a result")
+    assert refused.err.startswith("Error: a already holds another job: seed was 0, not 1")
     assert steadyrl(f"{PLAN_SHOP} --out a --overwrite").code == 0
 
 

@@ -15,6 +15,7 @@ import typer
 
 from ..errors import SteadyError
 from . import commands
+from .signals import Stopped, stopping_on_signals
 from .text import printable
 
 app = typer.Typer(
@@ -41,9 +42,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Exit with 2 after a user's mistake, and with 1 after an exception in their simulator."""
     _cache_compilations()
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), stopping_on_signals():
             warnings.showwarning = _show_warning
             app(arguments, prog_name="steadyrl")
+    except Stopped as stop:
+        words = [f"Stopped by {stop.signal.name}.", *getattr(stop, "__notes__", ())]
+        print(printable(" ".join(words)), file=sys.stderr)
+        sys.exit(128 + stop.signal)
     except SteadyError as error:
         place = _user_frames(error.__cause__) if error.__cause__ else None
         where = "".join(traceback.format_tb(place)).rstrip() if place else ""

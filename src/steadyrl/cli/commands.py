@@ -6,6 +6,8 @@ from typing import Annotated
 
 from typer import Argument, BadParameter, Option
 
+from ..errors import SteadyError
+
 _PROBLEM_FORMS = "A built-in name, file.py:Name, gym:ID, gymnax:ID, or a .pomdp or .mdp file."
 
 Problem = Annotated[str, Argument(help=_PROBLEM_FORMS)]
@@ -18,8 +20,16 @@ Settings = Annotated[
     Option("--set", metavar="NAME=VALUE", help="Set a parameter of the problem. Repeatable."),
 ]
 Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same result.")]
-Out = Annotated[Path | None, Option(metavar="FOLDER", help="Save the policy and a figure here.")]
+Out = Annotated[
+    Path | None, Option(metavar="FOLDER", help="Save the result here. The same command resumes.")
+]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what --out already holds.")]
+Workers = Annotated[
+    int | None, Option(metavar="N", help="Share the work among so many local processes.")
+]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Share the work on your own Dask cluster.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object, with rewards, not costs.")]
 FullyObserved = Annotated[
     bool, Option("--fully-observed", help="For a .pomdp file: use the underlying MDP.")
@@ -32,6 +42,12 @@ def _count(text: str | int) -> int:
         if float(text).is_integer():
             return int(float(text))
     raise BadParameter(f"{text!r} is not a whole number.")
+
+
+def _team(workers: int | None, scheduler: str | None) -> int | str | None:
+    if workers is not None and scheduler is not None:
+        raise SteadyError("--workers starts a cluster and --scheduler joins one. Give only one.")
+    return workers if scheduler is None else scheduler
 
 
 def plan(
@@ -50,6 +66,8 @@ def plan(
     fully_observed: FullyObserved = False,
     out: Out = None,
     overwrite: Overwrite = False,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
     as_json: AsJson = False,
 ) -> None:
     """Plan, with a simulator that can start from any state."""
@@ -59,7 +77,9 @@ def plan(
 
     budget = Budget(seconds=budget_seconds, calls=budget_calls)
     source = Source.parse(problem, settings, fully_observed)
-    run_plan(source, method, seed, budget, Output(out, overwrite, as_json))
+    run_plan(
+        source, method, seed, budget, _team(workers, scheduler), Output(out, overwrite, as_json)
+    )
 
 
 def learn(
@@ -77,6 +97,8 @@ def learn(
     fully_observed: FullyObserved = False,
     out: Out = None,
     overwrite: Overwrite = False,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
     as_json: AsJson = False,
 ) -> None:
     """Learn from a stream of experience."""
@@ -84,7 +106,15 @@ def learn(
     from .sources import Source
 
     source = Source.parse(problem, settings, fully_observed)
-    run_learn(source, method, seed, steps, runs, Output(out, overwrite, as_json))
+    run_learn(
+        source,
+        method,
+        seed,
+        steps,
+        runs,
+        _team(workers, scheduler),
+        Output(out, overwrite, as_json),
+    )
 
 
 def evaluate(
@@ -101,12 +131,16 @@ def evaluate(
             "--sample/--most-likely", help="How a learned policy acts. By default, as when saved."
         ),
     ] = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
     as_json: AsJson = False,
 ) -> None:
     """Simulate a saved policy, or compare several."""
     from .evaluating import run_evaluate
 
-    run_evaluate(folders, problem, settings, seed, steps, sample, as_json)
+    run_evaluate(
+        folders, problem, settings, seed, steps, sample, _team(workers, scheduler), as_json
+    )
 
 
 def act(
@@ -154,12 +188,14 @@ def reproduce(
     out: Annotated[
         Path, Option(metavar="FOLDER", help="Save the figure, the data and the claims here.")
     ] = Path("reproduction"),
+    workers: Workers = None,
+    scheduler: Scheduler = None,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Rerun a paper's experiment, and test its claims."""
     from .reproduce import run_reproduce
 
-    run_reproduce(name, quick, out, as_json)
+    run_reproduce(name, quick, out, _team(workers, scheduler), as_json)
 
 
 def problems(as_json: AsJson = False) -> None:

@@ -20,6 +20,7 @@ def run_evaluate(
     seed: int,
     steps: int | None,
     sample: bool | None,
+    workers: int | str | None,
     as_json: bool,
 ) -> None:
     folders = [Saved.read(path) for path in paths]
@@ -30,7 +31,7 @@ def run_evaluate(
         sample = any(value["form"] == "sampled actions" for value in measured)
     with showing_progress() as progress:
         progress(Progress("simulating", 0))
-        values = compare(model, policies, seed, steps=steps, sample=sample)
+        values = compare(model, policies, seed, steps=steps, sample=sample, workers=workers)
     best = values.best
     if as_json:
         differences = {name: values.difference(name, best) for name in values if name != best}

@@ -9,7 +9,10 @@ from ..errors import SteadyError
 from ..experiments.catalogue import EXPERIMENTS
 from ..experiments.claims import Finding
 from ..experiments.reproduction import Reproduction, reproduce, reserve
-from ..experiments.workers import local_processes
+from ..experiments.workers import mapper_for
+from ..runs.checkpoints import locked
+from ..runs.journal import FileJournal
+from ..runs.series import Series
 from . import report
 from .progress import showing_progress
 from .settings import suggestion
@@ -18,7 +21,9 @@ from .text import duration
 _STYLES = {"reproduced": "green", "not reproduced": "bold red", "inconclusive": "yellow"}
 
 
-def run_reproduce(name: str, quick: bool, folder: Path, as_json: bool) -> None:
+def run_reproduce(
+    name: str, quick: bool, folder: Path, workers: int | str | None, as_json: bool
+) -> None:
     if name not in (choices := [*EXPERIMENTS, "all"]):
         raise SteadyError(f"There is no experiment {name!r}. {suggestion(name, choices)}")
     # A quick run has files of its own, so that it never replaces a full one.
@@ -26,14 +31,19 @@ def run_reproduce(name: str, quick: bool, folder: Path, as_json: bool) -> None:
     stems = {each: folder / (f"{each}-quick" if quick else each) for each in names}
     files = {each: [str(path) for path in reserve(stem)] for each, stem in stems.items()}
     summaries = []
-    for each, stem in stems.items():
-        kind = EXPERIMENTS[each]
-        with local_processes() as mapper, showing_progress() as progress:
-            result = reproduce(kind.quick() if quick else kind(), mapper=mapper, progress=progress)
-        result.save(stem)
-        summaries.append(result.summary() | {"quick": quick, "files": files[each]})
-        if not as_json:
-            _print(result, quick, files[each])
+    with locked(folder), mapper_for(workers) as mapper:
+        kept = Series.within(folder).folder
+        journals = [FileJournal(kept / f"{stem.name}.journal") for stem in stems.values()]
+        for (each, stem), journal in zip(stems.items(), journals, strict=True):
+            experiment = EXPERIMENTS[each].quick() if quick else EXPERIMENTS[each]()
+            with showing_progress() as progress:
+                result = reproduce(experiment, mapper=mapper, journal=journal, progress=progress)
+            result.save(stem)
+            summaries.append(result.summary() | {"quick": quick, "files": files[each]})
+            if not as_json:
+                _print(result, quick, files[each])
+        for journal in journals:
+            journal.clear()
     if as_json:
         report.print_json({"experiments": summaries} if name == "all" else summaries[0])
 

@@ -11,8 +11,9 @@ import steadyrl
 from ..contract import Contract
 from ..errors import SteadyError
 from ..planning.job import Budget, Planner
+from ..runs.checkpoints import Out
 from ..runs.result import Result
-from ..runs.saving import make_room, save
+from ..runs.saving import device
 from . import report
 from .progress import showing_progress
 from .settings import suggestion
@@ -28,26 +29,21 @@ class Output:
     overwrite: bool
     as_json: bool
 
-    def prepare(self) -> None:
-        """Refuse a folder now, rather than after the work."""
-        if self.folder:
-            make_room(self.folder, self.overwrite)
+    def out(self, source: Source) -> Out | None:
+        return self.folder and Out(self.folder, self.overwrite, vars(source.anchored()))
 
     def deliver(
         self, source: Source, result: Result, verb: str, facts: dict[str, str], fields: dict
     ) -> None:
-        """Save and report. `facts` are for people, and `fields` say the same in JSON."""
+        """Report. `facts` are for people, and `fields` say the same in JSON."""
         method = hyphenated(type(result.method).__name__)
-        if self.folder:
-            save(result, self.folder, self.overwrite, origin=vars(source.anchored()))
         if self.as_json:
             common = {
                 name: getattr(result, name) for name in ("seed", "value", "samples", "seconds")
             }
             folder = self.folder and str(self.folder)
-            report.print_json(
-                vars(source) | {"method": method, **common, **fields, "folder": folder}
-            )
+            place = {"device": device(), "folder": folder}
+            report.print_json(vars(source) | {"method": method, **common, **fields, **place})
             return
         value = result.value
         own = report.Row(
@@ -62,11 +58,25 @@ class Output:
         report.print_facts({name: text for name, text in facts.items() if text})
 
 
-def run_plan(source: Source, method: str, seed: int, budget: Budget, output: Output) -> None:
+def run_plan(
+    source: Source,
+    method: str,
+    seed: int,
+    budget: Budget,
+    workers: int | str | None,
+    output: Output,
+) -> None:
     planner, model = _method(method, Planner), source.model()
-    output.prepare()
     with showing_progress() as progress:
-        result = steadyrl.plan(model, planner, seed=seed, budget=budget, progress=progress)
+        result = steadyrl.plan(
+            model,
+            planner,
+            seed=seed,
+            budget=budget,
+            progress=progress,
+            out=output.out(source),
+            workers=workers,
+        )
     facts = {}
     if norms := result.extrapolation:
         facts["Extrapolation"] = (
@@ -83,7 +93,13 @@ def run_plan(source: Source, method: str, seed: int, budget: Budget, output: Out
 
 
 def run_learn(
-    source: Source, method: str, seed: int, steps: int, runs: int, output: Output
+    source: Source,
+    method: str,
+    seed: int,
+    steps: int,
+    runs: int,
+    workers: int | str | None,
+    output: Output,
 ) -> None:
     # Planning should not wait for the learners to load.
     from ..experiments.settings import published
@@ -91,10 +107,16 @@ def run_learn(
 
     papers = published(source.problem, method)
     learner, model = papers or _method(method, Learner), source.model()
-    output.prepare()
     with showing_progress() as progress:
         result = steadyrl.learn(
-            model, learner, steps=steps, runs=runs, seed=seed, progress=progress
+            model,
+            learner,
+            steps=steps,
+            runs=runs,
+            seed=seed,
+            progress=progress,
+            out=output.out(source),
+            workers=workers,
         )
     facts = {"Settings": "as in the paper"} if papers else {}
     values, diverged = result.history[-1].values, int(result.diverged.sum())

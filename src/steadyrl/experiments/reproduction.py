@@ -5,6 +5,7 @@ import dataclasses
 import json
 import time
 from collections.abc import Callable, Iterable
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +15,14 @@ from matplotlib.figure import Figure
 from ..errors import SteadyError
 from ..runs.archive import writing_to
 from ..runs.progress import Progress, Reporter
-from ..runs.saving import plain
+from ..runs.saving import device, plain
+from ..simulation.managed import Arrays, Journal, request_key
 from .claims import Finding
-from .curves import Data, join
+from .curves import Curves, Data, join
 from .experiment import Experiment, Piece
 
 # Like the built-in `map`, or an executor's: the results come back in order.
-Mapper = Callable[[Callable[[Piece], Data], list[Piece]], Iterable[Data]]
+Mapper = Callable[[Callable[[Piece], Arrays], list[Piece]], Iterable[Arrays]]
 
 _INCHES, _DOTS_PER_INCH = (8.0, 4.4), 100
 _SUFFIXES = (".json", ".csv", ".png")
@@ -34,6 +36,7 @@ class Reproduction:
     data: Data = dataclasses.field(repr=False)
     findings: tuple[Finding, ...]
     seconds: float
+    device: str  # where its pieces ran
 
     def plot(self) -> Figure:
         figure = Figure(_INCHES, _DOTS_PER_INCH, layout="constrained")
@@ -47,6 +50,7 @@ class Reproduction:
             "experiment": self.experiment.name,
             "sizes": plain(self.experiment),
             "seconds": self.seconds,
+            "device": self.device,
             "claims": [plain(finding) | {"verdict": finding.verdict} for finding in self.findings],
         }
 
@@ -64,18 +68,39 @@ class Reproduction:
 
 
 def reproduce(
-    experiment: Experiment, *, mapper: Mapper = map, progress: Reporter | None = None
+    experiment: Experiment,
+    *,
+    mapper: Mapper = map,
+    journal: Journal = Journal(),  # noqa: B008
+    progress: Reporter | None = None,
 ) -> Reproduction:
-    """Run every piece of an experiment, through `mapper`, and judge the paper's claims."""
+    """Run the pieces that `journal` lacks, through `mapper`, and judge the paper's claims."""
     started, pieces = time.perf_counter(), experiment.pieces()
-    results, parts = iter(mapper(Piece.run, pieces)), []
-    for piece in pieces:
+    keys = [request_key(f"{version('steadyrl')} {experiment!r} {piece.name}") for piece in pieces]
+    known = [journal.recall(key) for key in keys]
+    missing = [piece for piece, records in zip(pieces, known, strict=True) if not records]
+    results, parts = iter(mapper(_run, missing)), []
+    for piece, key, records in zip(pieces, keys, known, strict=True):
         if progress is not None:
             progress(Progress(f"{experiment.name}: {piece.name}", 0, len(parts) / len(pieces)))
-        parts.append(next(results))
-    data = join(parts)
+        parts.append(records[0] if records else next(results))
+        if not records:
+            journal.record(key, parts[-1])
+    devices = ", ".join(sorted({part.pop("device").tobytes().decode() for part in parts}))
+    data = join(map(_as_data, parts))
     findings = tuple(claim.judge(data) for claim in experiment.claims())
-    return Reproduction(experiment, data, findings, time.perf_counter() - started)
+    return Reproduction(experiment, data, findings, time.perf_counter() - started, devices)
+
+
+def _run(piece: Piece) -> Arrays:
+    """A piece's data as a journal's record. That keeps no order, so names lead with their place."""
+    data = piece.run()
+    arrays = {f"{place:04} {name}": np.stack(data[name]) for place, name in enumerate(data)}
+    return arrays | {"device": np.frombuffer(device().encode(), np.uint8)}
+
+
+def _as_data(arrays: Arrays) -> Data:
+    return {name.partition(" ")[2]: Curves(*arrays[name]) for name in sorted(arrays)}
 
 
 def reserve(stem: Path) -> list[Path]:

@@ -8,10 +8,22 @@ from contextlib import contextmanager
 
 import jax
 
+from ..simulation.workers import hired
 from .reproduction import Mapper
 
 # Each process loads its own JAX, at about half a gigabyte.
 _MOST_WORKERS = 4
+
+
+@contextmanager
+def mapper_for(workers: int | str | None) -> Iterator[Mapper]:
+    """The workers that were asked for. Without any, a few processes that need no Dask."""
+    if workers is None:
+        with local_processes() as mapper:
+            yield mapper
+    else:
+        with hired(workers) as team:
+            yield team.map
 
 
 @contextmanager

@@ -64,10 +64,12 @@ class CompiledDriver(Driver):
     def __init__(self, model: Model, learner: Learner, task: Task, runs: int) -> None:
         self.learner, self.task, self.lanes = learner, task, learner.lanes
         online = self.block_steps == 1
+        devices = jax.local_device_count()
         if jax.default_backend() == "cpu":
-            self.workers, largest = os.cpu_count() or 1, _CPU_GROUP if online else 1
+            self.workers, largest = max(os.cpu_count() or 1, devices), _CPU_GROUP if online else 1
         else:
-            self.workers, largest = 1, min(_ACCELERATOR_GROUP, _GROUP_BYTES // self._run_bytes())
+            fitting = min(_ACCELERATOR_GROUP, _GROUP_BYTES // self._run_bytes())
+            self.workers, largest = devices, min(fitting, -(-runs // devices))
         self.group_size = max(min(runs, largest), 1)
         self.chunk = max((_ONLINE_CHUNK if online else _BLOCK_CHUNK) // self.block_steps, 1)
         batching = OneRun() if self.group_size == 1 else RunsLast() if online else Batching()

@@ -2,23 +2,30 @@
 
 import time
 import warnings
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
+import jax
 import numpy as np
 
 from ..errors import SteadyError, require_count
+from ..model import Model
+from ..runs.checkpoints import Out, keeping
 from ..runs.progress import Progress, Reporter
+from ..runs.saving import Folder, plain
 from ..simulation.evaluation import Estimate, default_steps
+from ..simulation.managed import managed
 from ..simulation.returns import sample_returns
+from ..simulation.workers import Workers, hired
 from ..simulation.worlds import world_of
 from .actor_critic import SmdActorCritic
+from .crews import Crew, LocalCrew, RemoteCrew
 from .history import Snapshot
 from .learner import Learner
 from .policy import LearnedPolicy
 from .result import LearnResult
-from .training import Group, Training
+from .schedule import Standing, highest, train
+from .training import Training
 
 # Noise is numbered by rounds of at least 64 steps, in 32 bits.
 _MOST_STEPS = 2 * 10**11
@@ -33,6 +40,8 @@ def learn(
     runs: int = 1,
     seed: int = 0,
     progress: Reporter | None = None,
+    out: Folder | Out | None = None,
+    workers: Any = None,
 ) -> LearnResult:
     """Learn a policy from a stream of experience.
 
@@ -40,6 +49,10 @@ def learn(
         steps: for each run. It is rounded down to whole blocks, of 200 for the default method.
         runs: how many independent runs to make. Run k has the same noise under every method.
         progress: called with a `Progress` about once a second.
+        out: a folder for checkpoints and the result. The same call resumes from it.
+        workers: a number of local processes, a Dask `Client`, or its scheduler's address.
+
+    An exception that stops learning, Ctrl-C included, carries the best `policy` so far.
 
     Raises:
         LearningError: if the model gives a reward or an observation that is not finite.
@@ -54,14 +67,42 @@ def learn(
     require_count("seed", seed, least=0)
     if steps > _MOST_STEPS:
         raise SteadyError(f"A run can take at most {_MOST_STEPS:,} steps, not {steps:,}.")
-    began, report = time.perf_counter(), progress or (lambda _: None)
-    training = Training(model, world_of(model), method, steps, runs)
-    histories, policies = [], []
-    for group in _finished_groups(training, seed, runs, report):
-        histories.append(group.history)
-        policies += training.policies(group)
-    history = [Snapshot.joined(groups) for groups in zip(*histories, strict=True)]
-    last, samples = history[-1], history[-1].steps * runs
+    began, report, world = time.perf_counter(), progress or (lambda _: None), world_of(model)
+    with (
+        hired(workers) as team,
+        keeping(
+            out, model, method, **plain({"seed": seed, "steps": steps, "runs": runs})
+        ) as keeper,
+        managed(world, team, keeper.journal) as world,
+    ):
+        earlier = keeper.resume(world) or Standing()
+        training, began = Training(model, world, method, steps, runs), began - earlier.seconds
+        groups = train(
+            _crew(model, training, seed, steps, runs, team), runs, earlier, keeper, report
+        )
+        history = [Snapshot.joined(at) for at in zip(*(g.history for g in groups), strict=True)]
+        policies = [policy for group in groups for policy in training.policies(group)]
+        last, samples = history[-1], history[-1].steps * runs
+        policy = policies[highest(last.values, last.diverged)]
+        if (value := earlier.value) is None:
+            if len(groups) > len(earlier.finished):
+                keeper.keep(Standing(time.perf_counter() - began, groups), policy)
+            report(Progress("measuring the policy", samples, 1.0))
+            value = _measure(training, policy, seed)
+            keeper.keep(Standing(time.perf_counter() - began, groups, value=value), policy)
+        result = LearnResult(
+            policy=policy,
+            policies=policies,
+            value=value,
+            samples=samples,
+            seconds=time.perf_counter() - began,
+            history=history,
+            exact=training.chain is not None,
+            model=model,
+            method=method,
+            seed=seed,
+        )
+        keeper.finish(result)
     if last.diverged.any():
         warnings.warn(
             f"{last.diverged.sum()} of {runs} runs diverged (see `diverged`). Lower the gains, or "
@@ -69,41 +110,20 @@ def learn(
             RuntimeWarning,
             stacklevel=2,
         )
-    policy = policies[np.lexsort((np.nan_to_num(last.values, nan=-np.inf), ~last.diverged))[-1]]
-    report(Progress("measuring the policy", samples, 1.0))
-    return LearnResult(
-        policy=policy,
-        policies=policies,
-        value=_measure(training, policy, seed),
-        samples=samples,
-        seconds=time.perf_counter() - began,
-        history=history,
-        exact=training.chain is not None,
-        model=model,
-        method=method,
-        seed=seed,
-    )
+    return result
 
 
-def _finished_groups(training: Training, seed: int, runs: int, report: Reporter) -> Iterator[Group]:
-    """Train as many groups at a time as there are workers. Only this thread reports."""
-    driver = training.driver
-    numbers = [range(runs)[at : at + driver.group_size] for at in range(0, runs, driver.group_size)]
-    with ThreadPoolExecutor(driver.workers) as pool:
-        for first in range(0, len(numbers), driver.workers):
-            groups = [
-                training.start(seed, some) for some in numbers[first : first + driver.workers]
-            ]
-            before, active = numbers[first].start, sum(len(group.numbers) for group in groups)
-            while groups[0].blocks < training.blocks:
-                # A thread inherits no JAX settings, and an environment may be tied to its thread.
-                groups = list((pool.map if len(groups) > 1 else map)(training.advance, groups))
-                blocks = before * training.blocks + active * groups[0].blocks
-                value = groups[0].history[-1].mean if groups[0].history else np.nan
-                fraction = blocks / (runs * training.blocks)
-                known = None if np.isnan(value) else value
-                report(Progress("learning", blocks * driver.block_steps, fraction, known))
-            yield from groups
+def _crew(model: Any, training: Training, seed: int, steps: int, runs: int, team: Workers) -> Crew:
+    """Workers take whole groups, if there are several and no accelerator is at hand for them."""
+    accelerated = isinstance(model, Model) and jax.default_backend() != "cpu"
+    if not team.remote or accelerated or runs <= training.driver.group_size:
+        return LocalCrew(training, seed)
+    build = partial(_crew_of_worker, model, training.driver.learner, seed, steps, runs)
+    return RemoteCrew(training, team, team.resident(build, model))
+
+
+def _crew_of_worker(model: Any, method: Learner, seed: int, steps: int, runs: int) -> LocalCrew:
+    return LocalCrew(Training(model, world_of(model), method, steps, runs), seed)
 
 
 def _measure(training: Training, policy: LearnedPolicy, seed: int) -> Estimate:

@@ -91,9 +91,11 @@ class Training:
         return replace(group, tally=np.zeros_like(group.tally), history=history)
 
     def policies(self, group: Group) -> list[LearnedPolicy]:
-        networks = (self.driver.network(take(group.networks, i)) for i in range(len(group.numbers)))
-        task = self.task
-        return [LearnedPolicy(self.world, net, task.features, task.remembers) for net in networks]
+        return [self.policy(group, place) for place in range(len(group.numbers))]
+
+    def policy(self, group: Group, place: int) -> LearnedPolicy:
+        network = self.driver.network(take(group.networks, place))
+        return LearnedPolicy(self.world, network, self.task.features, self.task.remembers)
 
     def _snapshot(self, group: Group, found: Diagnostics) -> Snapshot:
         if chain := self.chain:

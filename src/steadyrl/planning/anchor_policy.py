@@ -61,7 +61,7 @@ class AnchorPolicy(GreedyPolicy):
         found = chart.find(view)
         if (found >= 0).all():
             return known.table[found]
-        stencil = chart.locate(view)
+        stencil = chart.locate(view, self.observer.workers)
         values = stencil.weights @ known.table
         # Past the last anchor, a slight slope would in the end make any action look best.
         if (beyond := chart.beyond(view)).any():
@@ -79,7 +79,9 @@ class AnchorPolicy(GreedyPolicy):
     def norms(self, view: View, stage: int) -> np.ndarray:
         chart = self._at(stage)[0]
         found = chart.find(view)
-        return np.ones(len(found)) if (found >= 0).all() else chart.locate(view).norms
+        if (found >= 0).all():
+            return np.ones(len(found))
+        return chart.locate(view, self.observer.workers).norms
 
     def _at(self, stage: int) -> tuple[Chart, Stage]:
         to_go = (step_limit(self.observer.contract.objective) or 1) - stage

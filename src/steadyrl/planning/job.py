@@ -1,14 +1,17 @@
 """What a planner is given, and what it hands back."""
 
 import math
-import time
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from numbers import Real
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..errors import SteadyError, require_count
+from ..policy import Policy
+from ..runs.checkpoints import Keeper
 from ..runs.progress import Progress, Reporter
 from ..simulation.evaluation import Estimate
 from ..simulation.simulator import Simulator
@@ -29,6 +32,14 @@ class Budget:
             raise SteadyError(f"A budget's seconds must be positive, not {self.seconds!r}.")
 
 
+class Standing(NamedTuple):
+    """A checkpoint of planning."""
+
+    calls: int = 0
+    seconds: float = 0.0
+    state: Any = None
+
+
 @dataclass(frozen=True)
 class Job:
     """One call of `plan`."""
@@ -36,12 +47,20 @@ class Job:
     simulator: Simulator
     seed: int
     budget: Budget
-    reporter: Reporter | None = None
-    started: float = field(default_factory=time.perf_counter)
+    reporter: Reporter | None
+    keeper: Keeper
+    acting: Callable[[GreedyPolicy], Policy]  # from a planned policy to one for the user's model
+    started: float  # on the simulator's clock
+    resumed: Any  # the state that an earlier process kept last, or None
+
+    def keep(self, state: Any, best: GreedyPolicy | None) -> None:
+        """Mark a point from which the job can go on, given only `state` as `resumed`."""
+        standing = Standing(self.simulator.calls, self.seconds, state)
+        self.keeper.keep(standing, best and self.acting(best))
 
     @property
     def seconds(self) -> float:
-        return time.perf_counter() - self.started
+        return self.simulator.clock() - self.started
 
     @property
     def calls_left(self) -> float:

@@ -61,15 +61,19 @@ class Lavier(Planner):
     """
 
     def solve(self, job: Job) -> Plan:
-        simulator, calls = job.simulator, _first_calls(job)
-        job.report("exploring")
-        ground = survey(simulator, [], None, Effort(calls, 0), job.rng(1))
-        if closure := tabulate(simulator, ground, calls, job.rng(3)):
-            count = len(closure.states)
-            only = Round(count, simulator.calls, job.seconds)
-            stopped = f"all {count:,} reachable states are anchors"
-            return Plan(solve_closure(simulator, closure)[0], (only,), stopped)
-        search = _play(job, None, ground, Effort(calls, 0))
+        simulator, (calls, search) = job.simulator, job.resumed or (_first_calls(job), None)
+        if job.resumed is None:
+            job.keep((calls, None), None)
+        if search is None:
+            job.report("exploring")
+            ground = survey(simulator, [], None, Effort(calls, 0), job.rng(1))
+            if closure := tabulate(simulator, ground, calls, job.rng(3)):
+                count = len(closure.states)
+                only = Round(count, simulator.calls, job.seconds)
+                stopped = f"all {count:,} reachable states are anchors"
+                return Plan(solve_closure(simulator, closure)[0], (only,), stopped)
+            search = _play(job, None, ground, Effort(calls, 0))
+            job.keep((calls, search), search.best.policy)
         while not (stopped := _reason_to_stop(job, search)):
             level = search.level + search.growth
             effort = Effort(min(calls * 2**level, _spare_calls(job)), level)
@@ -78,6 +82,7 @@ class Lavier(Planner):
             search = _play(
                 job, search, survey(simulator, guides, search.ground, effort, rng), effort
             )
+            job.keep((calls, search), search.best.policy)
         if not next(past for past in reversed(search.history) if past.kept).settled:
             stopped += "; the values had not converged"
         return Plan(_final_policy(job, search), search.history, stopped)

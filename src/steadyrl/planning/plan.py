@@ -1,16 +1,32 @@
 """`plan`: run a planner on a model, then measure its policy."""
 
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from ..contract import provides
 from ..errors import SteadyError, require_count
+from ..policy import Policy
+from ..runs.checkpoints import Out, keeping
 from ..runs.progress import Reporter
+from ..runs.saving import Folder, plain
+from ..simulation.evaluation import Estimate
+from ..simulation.managed import managed
 from ..simulation.simulator import Simulator
+from ..simulation.workers import hired
 from ..simulation.worlds import world_of
-from .job import Budget, Job, Planner
+from .greedy_policy import GreedyPolicy
+from .job import Budget, Extrapolation, Job, Plan, Planner, Standing
 from .lavier import Lavier
 from .measuring import measure
 from .result import PlanResult
+
+
+class Measured(NamedTuple):
+    """The last checkpoint of a job."""
+
+    found: Plan
+    value: Estimate
+    extrapolation: Extrapolation | None
 
 
 def plan(
@@ -21,6 +37,8 @@ def plan(
     budget: Budget | None = None,
     evaluation_steps: int | None = None,
     progress: Reporter | None = None,
+    out: Folder | Out | None = None,
+    workers: Any = None,
 ) -> PlanResult:
     """Find a good policy for a model that can be started from any state.
 
@@ -29,6 +47,10 @@ def plan(
             more effort gains nothing measurable.
         evaluation_steps: about how many steps measure the policy, as `steps` does in `evaluate`.
         progress: called with a `Progress` as planning goes on.
+        out: a folder for checkpoints and the result. The same call resumes from it.
+        workers: a number of local processes, a Dask `Client`, or its scheduler's address.
+
+    An exception that stops planning, Ctrl-C included, carries the best `policy` so far.
     """
     if not isinstance(method, Planner):
         raise SteadyError(f"method must be a planner, such as steadyrl.Lavier(), not {method!r}.")
@@ -37,12 +59,42 @@ def plan(
     require_count("seed", seed, least=0)
     if evaluation_steps is not None:
         require_count("evaluation_steps", evaluation_steps)
-    job = Job(plannable(model), seed, budget or Budget(), progress)
-    found = method.solve(job)
+    simulator, budget = plannable(model), budget or Budget()
+    settings = plain({"seed": seed, "budget": budget, "evaluation_steps": evaluation_steps})
+    with (
+        hired(workers) as team,
+        keeping(out, model, method, **settings) as keeper,
+        managed(simulator, team, keeper.journal) as simulator,
+    ):
+        simulator.calls, seconds, state = keeper.resume(simulator) or Standing()
+        acting, started = partial(_acting, model), simulator.clock() - seconds
+        job = Job(simulator, seed, budget, progress, keeper, acting, started, state)
+        result = _result(job, model, method, _measured(job, method, evaluation_steps))
+        keeper.finish(result)
+    return result
+
+
+def _measured(job: Job, method: Planner, steps: int | None) -> Measured:
+    """Solve and measure, or do whichever of them an earlier process left undone."""
+    if isinstance(found := job.resumed, Measured):
+        return found
+    if not isinstance(found, Plan):
+        found = method.solve(job)
+        job.keep(found, found.policy)
     job.report("measuring the policy")
-    value, extrapolation = measure(job, found, evaluation_steps)
+    measured = Measured(found, *measure(job, found, steps))
+    job.keep(measured, found.policy)
+    return measured
+
+
+def _acting(model: Any, planned: GreedyPolicy) -> Policy:
+    return model.acting_policy(planned) if recasts(model) else planned
+
+
+def _result(job: Job, model: Any, method: Planner, measured: Measured) -> PlanResult:
+    found, value, extrapolation = measured
     return PlanResult(
-        policy=model.acting_policy(found.policy) if recasts(model) else found.policy,
+        policy=job.acting(found.policy),
         greedy=found.policy,
         value=value,
         samples=job.simulator.calls,
@@ -50,7 +102,7 @@ def plan(
         history=found.history,
         model=model,
         method=method,
-        seed=seed,
+        seed=job.seed,
         stopped=found.stopped,
         bound=found.bound,
         extrapolation=extrapolation,

@@ -37,7 +37,8 @@ class Successors:
     ) -> "Successors":
         view = simulator.view(states)
         stopping = stop_rewards(simulator, view, stops).max(1, initial=-np.inf)
-        return cls(chart.locate(view), np.where(view.allowed & ~stops, 0, -np.inf), stopping, stops)
+        stencil = chart.locate(view, simulator.workers)
+        return cls(stencil, np.where(view.allowed & ~stops, 0, -np.inf), stopping, stops)
 
     def values(self, table: Table) -> np.ndarray:
         going = self.stencil.temper(self._hoped(table), going_on(table, self.stops))

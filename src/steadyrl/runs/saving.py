@@ -99,7 +99,9 @@ class Saved:
             return cls(folder, *archive.read())
         if not latest[0]["policy"]:
             raise SteadyError(f"The job in {folder} has no policy yet. Run it again to resume.")
-        warnings.warn(f"The job in {folder} is unfinished: this is its best policy so far.", stacklevel=3)
+        warnings.warn(
+            f"The job in {folder} is unfinished: this is its best policy so far.", stacklevel=3
+        )
         return cls(folder, *latest)
 
     def policy(self, model: Any) -> Policy:

@@ -10,8 +10,10 @@ from scipy.special import stdtrit
 
 from ..errors import SteadyError, require_count
 from ..policy import Policy
+from .managed import Journal, managed
 from .returns import Returns, sample_returns
 from .rules import as_policy
+from .workers import hired
 from .world import World
 from .worlds import world_of
 
@@ -94,7 +96,13 @@ def paired_difference(first: Returns, second: Returns) -> Estimate:
 
 
 def evaluate(
-    model: Any, policy: Any, seed: int = 0, *, steps: int | None = None, sample: bool = False
+    model: Any,
+    policy: Any,
+    seed: int = 0,
+    *,
+    steps: int | None = None,
+    sample: bool = False,
+    workers: Any = None,
 ) -> Estimate:
     """The value of a policy under the model's objective, by simulation.
 
@@ -102,8 +110,10 @@ def evaluate(
         policy: one of ours, or a function of one observation (and of `time`, if it asks).
         steps: about how many steps to simulate. Four times as many halve the interval.
         sample: whether a stochastic policy samples its actions or takes the most likely one.
+        workers: who shares the calls to a Python simulator, as in `plan`.
     """
-    return compare(model, {"policy": policy}, seed, steps=steps, sample=sample)["policy"]
+    values = compare(model, {"policy": policy}, seed, steps=steps, sample=sample, workers=workers)
+    return values["policy"]
 
 
 def compare(
@@ -113,6 +123,7 @@ def compare(
     *,
     steps: int | None = None,
     sample: bool = False,
+    workers: Any = None,
 ) -> Comparison:
     """`evaluate` several named policies under the same noise, which sharpens their differences."""
     if not isinstance(policies, Mapping) or not policies:
@@ -122,7 +133,9 @@ def compare(
     runnable = [as_policy(world, policy) for policy in policies.values()]
     steps = default_steps(world, *runnable) if steps is None else steps
     require_count("steps", steps)
-    returns = sample_returns(world, runnable, np.random.SeedSequence(seed), steps, sample=sample)
+    with hired(workers) as team, managed(world, team, Journal()) as shared:
+        noise = np.random.SeedSequence(seed)
+        returns = sample_returns(shared, runnable, noise, steps, sample=sample)
     estimates = (Estimate.of(r, _form(p, sample)) for r, p in zip(returns, runnable, strict=True))
     return Comparison(
         dict(zip(policies, estimates, strict=True)), dict(zip(policies, returns, strict=True))

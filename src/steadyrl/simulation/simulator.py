@@ -111,14 +111,18 @@ class Simulator(World):
         rng = np.random.default_rng(seed)
         return SimulatedLanes(self, self.reset(draw_seeds(rng, count)), rng)
 
+    def clock(self) -> float:
+        """Seconds from some origin, as if no sample had been recalled from a journal."""
+        return time.perf_counter()
+
     def measure_speed(self) -> float:
         """Steps per second, by the clock: the quickest of some ever larger batches."""
         rng, fastest = np.random.default_rng(0), 0.0
         for count in _TIMED_BATCHES:
             states = self.reset(draw_seeds(rng, count))
-            actions, before = self.view(states).allowed.argmax(1), time.perf_counter()
+            actions, before = self.view(states).allowed.argmax(1), self.clock()
             self.step(draw_seeds(rng, count), states, actions)
-            fastest = max(fastest, count / (time.perf_counter() - before))
+            fastest = max(fastest, count / (self.clock() - before))
             if count > 1 and fastest < 100 * count:
                 break
         return fastest
@@ -161,16 +165,16 @@ class SimulatedLanes:
     def __init__(self, simulator: Simulator, states: Rows, rng: np.random.Generator) -> None:
         self.simulator, self.states, self.rng = simulator, states.copy(), rng
         self.size = len(states)
-        self._restart_seeds = draw_seeds(rng, self.size)
+        self.restart_seeds = draw_seeds(rng, self.size)
 
     def view(self, which: Which) -> View:
         return self.simulator.view(self.states[which])
 
     def step(self, which: Which, actions: np.ndarray) -> Outcome:
-        seeds, self._restart_seeds = draw_seeds(self.rng, 2 * self.size).reshape(2, -1)
+        seeds, self.restart_seeds = draw_seeds(self.rng, 2 * self.size).reshape(2, -1)
         steps = self.simulator.step(seeds[which], self.states[which], actions)
         self.states[which] = steps.states
         return Outcome(steps.rewards, steps.terminated, steps.truncated)
 
     def restart(self, which: Which) -> None:
-        self.states[which] = self.simulator.reset(self._restart_seeds[which])
+        self.states[which] = self.simulator.reset(self.restart_seeds[which])

@@ -10,6 +10,7 @@ from ..contract import Contract
 from ..errors import SteadyError
 from ..policy import View
 from .layout import Layout, Rows
+from .workers import Workers
 
 Which = Int[np.ndarray, " n"]
 
@@ -43,6 +44,7 @@ class World(ABC):
     # rather than a measurement so that a seed fixes the result.
     speed: float = 1e5
     calls: int = 0
+    workers = Workers()  # those of the job at hand
 
     @abstractmethod
     def open(self, count: int, seed: np.random.SeedSequence) -> Lanes:
@@ -51,6 +53,10 @@ class World(ABC):
     @abstractmethod
     def describe(self, observations: Rows) -> tuple[np.ndarray, np.ndarray]:
         """The features and the mask of actions of each observation."""
+
+    def release(self) -> None:
+        """Go on alone, as a policy's world must once its job is over."""
+        self.workers = Workers()
 
     def look(self, observations: Rows) -> View:
         """The checked view of some observations."""

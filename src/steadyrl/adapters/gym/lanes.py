@@ -55,11 +55,22 @@ class SeparateLanes(_GymLanes):
     def step(self, which: Which, actions: np.ndarray) -> Outcome:
         native = self.world.actions.native(actions)
         plain = native.tolist() if self.world.contract.num_actions else native
-        steps = [self._envs[i].step(a)[:4] for i, a in zip(which.tolist(), plain, strict=True)]
+        steps = list(map(self._step, which.tolist(), plain))
         return self._record(which, *zip(*steps, strict=True))
 
     def restart(self, which: Which) -> None:
         self._see(which, [self._envs[i].reset()[0] for i in which.tolist()])
+
+    def _step(self, lane: int, action: Any) -> tuple:
+        try:
+            return self._envs[lane].step(action)[:4]
+        except Exception as error:
+            name, seen = (
+                self.world.contract.name,
+                self.world.observation_layout.show(self._rows[lane]),
+            )
+            error.add_note(f"In {name}, action {action} after observation {seen} raised this.")
+            raise
 
 
 class VectorLanes(_GymLanes):

@@ -1,0 +1,197 @@
+"""Workers on a Dask cluster. Dask schedules the work, and does again what a lost worker held."""
+
+import logging
+import signal
+import sys
+import sysconfig
+import threading
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property, partial
+from importlib.machinery import ModuleSpec
+from itertools import takewhile
+from numbers import Integral
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import cloudpickle
+import dask.config
+import distributed
+import jax
+
+from ..errors import SteadyError
+from .workers import Item, Made, Workers
+
+# By default Dask's dashboard listens on every interface, and a cluster probes an outside address.
+_LOOPBACK: dict[str, Any] = {
+    "host": "127.0.0.1",
+    "protocol": "tcp",
+    "processes": True,
+    "dashboard_address": None,
+    "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+}
+# Dask's profilers feed only the dashboard, and would take processor time from the simulator.
+_UNOBSERVED = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.system-monitor.gil.enabled": False,
+}
+
+
+class Cluster(Workers, ExitStack):
+    """A user's client or scheduler, or so many local processes, which start when first needed."""
+
+    remote = True
+
+    def __init__(self, source: Any) -> None:
+        ExitStack.__init__(self)
+        self._unsent: list[_Resident] = []
+        if isinstance(source, Integral):
+            self._size = int(source)
+        elif isinstance(source, str):
+            self._size, self._client = None, self.enter_context(_joined(source))
+        elif isinstance(source, distributed.Client):
+            self._size, self._client = None, source
+        else:
+            raise SteadyError(
+                f"workers must be a number, a scheduler's address or a Dask Client, not {source!r}."
+            )
+
+    @property
+    def count(self) -> int:  # type: ignore[override]
+        # A user's cluster may still be starting, or may grow only once it is given work.
+        return self._size or max(self._client.scheduler_info(0).get("total_threads", 0), 2)
+
+    def map(self, function: Callable[[Item], Made], items: Iterable[Item]) -> Iterator[Made]:
+        client = self._client
+        while self._unsent:
+            resident = self._unsent.pop()
+            client.register_plugin(resident)
+            self.callback(client.unregister_worker_plugin, resident.name)
+        calls = [partial(function, item) for item in items]
+        futures = client.map(_run, calls, x64=jax.config.jax_enable_x64, pure=False)  # type: ignore[attr-defined]
+        try:
+            while futures:
+                ready = 1 + len(list(takewhile(lambda it: it.status == "finished", futures[1:])))
+                yield from client.gather(futures[:ready])  # type: ignore[misc]
+                del futures[:ready]
+        except distributed.KilledWorker as error:
+            raise SteadyError(
+                "The same piece of work brought down several workers. Run without workers to see "
+                "whether the simulator crashes, or give each worker more memory."
+            ) from error
+        finally:
+            for future in futures:
+                future.release()
+
+    def resident(self, build: Callable[[], Made], model: Any = None) -> Callable[[], Made]:
+        self._unsent.append(resident := _Resident(_shipped(build, model)))
+        return partial(_resident, resident.name)
+
+    @cached_property
+    def _client(self) -> distributed.Client:
+        self.enter_context(_without_main())
+        self.enter_context(dask.config.set(_UNOBSERVED))
+        cluster = distributed.LocalCluster(
+            n_workers=self._size,
+            threads_per_worker=1,
+            memory_limit=None,
+            silence_logs=logging.CRITICAL,
+            # A GPU is for this process, which holds most of its memory.
+            env={"JAX_PLATFORMS": "cpu"},
+            plugins=[_Calm()],
+            **_LOOPBACK,
+        )
+        self.enter_context(cluster)
+        client = distributed.Client(cluster, set_as_default=False, direct_to_workers=True)
+        self.callback(client.close)
+        return client
+
+
+class _Resident(distributed.WorkerPlugin):
+    """Dask gives a plugin to every worker, even to one that joins later."""
+
+    def __init__(self, shipped: bytes) -> None:
+        self.name, self._shipped = f"steadyrl-{uuid.uuid4().hex}", shipped
+
+    def setup(self, worker: distributed.Worker) -> None:
+        # A simulator need not be safe to share between threads.
+        self._own = threading.local()
+
+    def get(self) -> Any:
+        if not hasattr(self._own, "built"):
+            self._own.built = cloudpickle.loads(self._shipped)()
+        return self._own.built
+
+
+class _Calm(distributed.WorkerPlugin):
+    """Leaves Ctrl-C, which a terminal sends to every process, to the one that leads the job."""
+
+    def setup(self, worker: distributed.Worker) -> None:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
+def _resident(name: str) -> Any:
+    return distributed.get_worker().plugins[name].get()  # type: ignore[attr-defined]
+
+
+def _run(call: Callable[[], Made], x64: bool) -> Made:
+    with jax.enable_x64(x64):
+        return call()
+
+
+@contextmanager
+def _joined(address: str) -> Iterator[distributed.Client]:
+    try:
+        client = distributed.Client(address, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise SteadyError(
+            f"No Dask scheduler answers at {address!r} ({error}). Give the address that "
+            "`dask scheduler` printed, such as tcp://127.0.0.1:8786."
+        ) from None
+    try:
+        yield client
+    finally:
+        client.close()
+
+
+@contextmanager
+def _without_main() -> Iterator[None]:
+    """Keep new processes from running the user's script again, as they do for any other name."""
+    main = sys.modules["__main__"]
+    spec, main.__spec__ = getattr(main, "__spec__", None), ModuleSpec("__main__", None)
+    try:
+        yield
+    finally:
+        main.__spec__ = spec
+
+
+def _shipped(build: Callable[[], Any], model: Any) -> bytes:
+    """`build`, with the code that it uses from the model's folder. It never goes to disk."""
+    with ExitStack() as registered:
+        for module in _modules_beside(model):
+            cloudpickle.register_pickle_by_value(module)
+            registered.callback(cloudpickle.unregister_pickle_by_value, module)
+        try:
+            return cloudpickle.dumps(build)
+        except (TypeError, ValueError, cloudpickle.pickle.PicklingError) as error:
+            raise SteadyError(
+                f"{type(model).__name__} cannot be sent to workers: {error}. Open files, "
+                "connections and locks when they are first used, and leave them out in "
+                "`__getstate__`."
+            ) from None
+
+
+def _modules_beside(model: Any) -> list[ModuleType]:
+    """The loaded modules in the folders that define the model, unless those are installed."""
+    places = (sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+    installed = (*places, str(Path(__file__).parents[1]))
+    folders = {}
+    for name, module in list(sys.modules.items()):
+        with suppress(AttributeError, KeyError, TypeError):
+            file = vars(module)["__file__"]
+            if file.endswith(".py") and not file.startswith(installed) and module.__name__ == name:
+                folders[name] = Path(file).absolute().parent
+    own = {folders.get(cls.__module__) for cls in type(model).__mro__}
+    return [sys.modules[name] for name, folder in folders.items() if folder in own]
