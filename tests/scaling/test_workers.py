@@ -1,0 +1,170 @@
+import os
+import sys
+import threading
+import traceback
+
+import numpy as np
+import psutil
+import pytest
+from scaling.models import BUDGET, Drift, assert_same_learning, assert_same_plan
+
+import steadyrl as sr
+from steadyrl.cli.sources import Source
+from steadyrl.interpolation.local import LocalInterpolator
+from steadyrl.planning.sharing import shared_weights
+from steadyrl.simulation.host import HostSimulator
+from steadyrl.simulation.managed import Journal, managed
+from steadyrl.simulation.workers import Workers, hired
+
+OWN_FILE = """
+import os
+import steadyrl as sr
+from neighbour_of_own import reward
+
+class Own(sr.NumpyModel):
+    num_actions = 2
+    objective = sr.FiniteHorizon(2)
+
+    def reset(self, rng):
+        return 0.0
+
+    def step(self, rng, state, action):
+        return sr.Step(state, reward(os.getpid()))
+"""
+
+
+@pytest.fixture(scope="module")
+def client():
+    with hired(2) as cluster:
+        yield cluster._client
+
+
+@pytest.fixture
+def sharing_all(monkeypatch):
+    """Workers get even the quick calls of these tests, unless a batch is tiny."""
+    monkeypatch.setattr("steadyrl.simulation.managed._CHEAP_CALL", 1e-9)
+    monkeypatch.setattr("steadyrl.simulation.managed._DISPATCH_SECONDS", 2e-3)
+
+
+class Homesick(Drift):
+    """Goes wrong only on a worker."""
+
+    home = os.getpid()
+
+    def attend(self):
+        if os.getpid() != self.home:
+            self.away()
+
+    def away(self):
+        raise LookupError("far from home")
+
+
+def test_a_local_cluster_stays_on_loopback(client):
+    processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
+    sockets = [socket for process in processes for socket in process.net_connections()]
+    assert sum(socket.status == "LISTEN" for socket in sockets) >= 3
+    assert {end.ip for s in sockets for end in (s.laddr, s.raddr) if end} == {"127.0.0.1"}
+
+
+def test_a_workers_exception_comes_back_with_its_frames_and_step(client, sharing_all):
+    with pytest.raises(LookupError) as caught:
+        sr.plan(Homesick(), budget=BUDGET, workers=client.scheduler.address)
+    assert "in state" in caught.value.__notes__[0]
+    assert traceback.extract_tb(caught.tb)[-1].name == "away"
+
+
+def test_a_model_reaches_workers_without_its_files(client, sharing_all, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    (tmp_path / "own.py").write_text(OWN_FILE)
+    (tmp_path / "neighbour_of_own.py").write_text(
+        f"reward = lambda pid: float(pid != {os.getpid()})"
+    )
+    model = Source(f"{tmp_path}/own.py:Own", {}).model()
+    for file in tmp_path.glob("*.py"):
+        file.unlink()
+    assert sr.evaluate(model, lambda _: 0, steps=20_000, workers=client).mean > 1
+
+
+def test_runs_do_not_depend_on_workers(client, monkeypatch):
+    monkeypatch.setattr("steadyrl.learning.learn.default_steps", lambda *_: 500)
+    job = {"method": sr.OlPomdp(), "steps": 200, "runs": 3}
+    assert_same_learning(sr.learn(Drift(), workers=client, **job), sr.learn(Drift(), **job))
+
+
+def test_a_fault_in_a_workers_run_keeps_its_policy(client):
+    class Spoilt(Drift):
+        def step(self, rng, state, action):
+            return sr.Step(state + 1, np.nan if state > 20 else 0.0)
+
+    with pytest.raises(sr.LearningError, match="NaN") as caught:
+        sr.learn(Spoilt(objective=sr.Average()), sr.OlPomdp(), steps=50, runs=2, workers=client)
+    assert caught.value.policy.act([0.0]).shape == (1,)
+
+
+def test_weights_do_not_depend_on_workers(client):
+    rng = np.random.default_rng(0)
+    interpolator, queries = LocalInterpolator(rng.normal(size=(50, 1))), rng.normal(size=(333, 1))
+    with hired(client) as team:
+        shared = shared_weights(interpolator, queries, 1.0, team)
+    np.testing.assert_equal(vars(shared), vars(interpolator.weights(queries)))
+
+
+def test_a_plan_does_not_depend_on_a_killed_worker(client, sharing_all, undisturbed, tmp_path):
+    class Mortal(Homesick):
+        def away(self):
+            try:
+                (tmp_path / "killed").touch(exist_ok=False)
+            except FileExistsError:
+                return
+            psutil.Process().kill()
+
+    assert_same_plan(sr.plan(Mortal(), budget=BUDGET, workers=client), undisturbed)
+    assert (tmp_path / "killed").exists()
+
+
+def test_cheap_calls_start_no_cluster(undisturbed, monkeypatch):
+    monkeypatch.setattr("distributed.LocalCluster", None)
+    monkeypatch.setattr("steadyrl.simulation.managed._CHEAP_CALL", 0.1)  # even on a busy machine
+    assert_same_plan(sr.plan(Drift(), budget=BUDGET, workers=4), undisturbed)
+
+
+class Ragged(Drift):
+    def outcomes(self, state, action):
+        count = 1 + int(state)
+        return sr.Step(state + np.arange(count), np.ones(count)), np.full(count, 1 / count)
+
+    def step_batch(self, rng, states, actions):
+        return self.step(rng, states, actions)
+
+
+class Seven(Workers):
+    count, remote = 7, True
+
+
+def test_cutting_a_batch_up_changes_nothing(monkeypatch):
+    monkeypatch.setattr("steadyrl.simulation.managed._CHEAP_CALL", 1e-9)
+    monkeypatch.setattr("steadyrl.simulation.managed._DISPATCH_SECONDS", 0)
+    seeds, states = np.arange(20, dtype=np.uint64), np.arange(12.0)[:, None]
+    actions, whole = np.arange(12) % 3, HostSimulator(Ragged())
+    with managed(whole, Seven(), Journal()) as cut:
+        for ask in (
+            lambda simulator: simulator.reset(seeds),
+            lambda simulator: simulator.outcomes(states, actions),
+            lambda simulator: simulator.branch(seeds, states, actions),
+            lambda simulator: simulator.step(seeds[:0], states[:0], actions[:0]),
+        ):
+            np.testing.assert_equal(ask(cut), ask(whole))
+
+
+@pytest.mark.parametrize(
+    ("model", "workers", "message"),
+    [
+        (Drift(), 0, "at least 1"),
+        (Drift(), 2.5, "whole number"),
+        (Drift(), [2], "Dask Client"),
+        (Drift(wait=threading.Lock()), 2, "cannot be sent to workers"),
+    ],
+)
+def test_mistakes_are_explained(model, workers, message):
+    with pytest.raises(sr.SteadyError, match=message):
+        sr.plan(model, workers=workers)
