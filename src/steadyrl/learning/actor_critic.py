@@ -26,8 +26,10 @@ _TRACE = 0.92
 # The weight of the KL divergence from the anchor, and the share of the gap that the anchor closes
 # in an update. Their ratio is the length of a natural-gradient step.
 _PULL, _FOLLOW = 4.0, 0.05
-# The entropy bonus starts here and, after this many steps, falls as one over their square root.
-_ENTROPY, _COOLING_STEPS = 0.15, 1e4
+# The first entropy bonus. It keeps every action tried until the critic can rank them.
+_ENTROPY = 0.15
+# After this many steps, the bonus and the ceiling on gains fall as one over their square root.
+_COOLING_STEPS = 1e4
 # A block gets √(this / steps so far) updates, rounded up: many while experience is scarce, and one
 # once the simulator's speed is what matters.
 _SCARCE_STEPS, _MOST_UPDATES = 1e6, 32
@@ -38,8 +40,9 @@ _MOST_RATIO = 2.0
 _ADVANTAGE_WINDOW, _ADVANTAGE_FLOOR = 20, 0.01
 # A value sums about FORESIGHT independent rewards of unit spread.
 _VALUE_SCALE = math.sqrt(FORESIGHT)
-# Above the ceiling, tanh units saturate; under the floor, the policy all but stops.
-_LEAST_GAIN, _MOST_GAIN = 5e-5, 3e-3
+# Under the floor, the policy all but stops. The ceiling is there because SMD looks only a short
+# way ahead: it would let the critic chase the last few episodes.
+_LEAST_GAIN, _MOST_GAIN = 5e-5, 1e-2
 # The policy that is handed over is averaged over about this share of the run.
 _AVERAGED_SHARE = 0.05
 
@@ -74,8 +77,8 @@ class SmdActorCritic(Learner):
     curvature. Nothing depends on the total number of steps, so a longer run extends a shorter one.
 
     Args:
-        gain: where every gain starts. One above the ceiling of 0.003 starts there.
-        meta_gain: how fast gains adapt. With 0 they stay fixed.
+        gain: where every gain starts. One above the ceiling of 0.01 starts there.
+        meta_gain: how fast gains adapt. With 0 they only follow the ceiling down.
         hidden: the tanh units in each hidden layer of either network.
     """
 
@@ -115,11 +118,11 @@ class SmdActorCritic(Learner):
         chosen = actions.log_probability(outputs, block.choice)
         replay = state.replay.including(Experience(block, chosen))
         units = state.units.including(task, block)
-        entropy = _ENTROPY / jnp.sqrt(1 + steps / _COOLING_STEPS)
+        heat = 1 / jnp.sqrt(1 + steps / _COOLING_STEPS)
 
         def improve(number: Array, fit: Fit) -> Fit:
             taken, chosen = replay.batch(number)
-            return self._improve(task, fit, Experience(units.convert(task, taken), chosen), entropy)
+            return self._improve(task, fit, Experience(units.convert(task, taken), chosen), heat)
 
         updates = jnp.minimum(jnp.ceil(jnp.sqrt(_SCARCE_STEPS / steps)), _MOST_UPDATES)
         fit = jax.lax.fori_loop(0, updates.astype(int), improve, state.fit)
@@ -141,9 +144,9 @@ class SmdActorCritic(Learner):
     def diagnostics(self, state: ActorCriticState) -> Diagnostics:
         return Diagnostics(state.fit.actor_smd.gains, state.fit.critic_smd.gains)
 
-    def _improve(self, task: Task, fit: Fit, batch: Experience, entropy: Array) -> Fit:
+    def _improve(self, task: Task, fit: Fit, batch: Experience, heat: Array) -> Fit:
         """One update of both networks, on standardised steps."""
-        actions, steps = task.distribution, batch.steps
+        actions, steps, entropy = task.distribution, batch.steps, _ENTROPY * heat
 
         def policy(actor: Array) -> Array:
             return actions.mask(self._actor(task, actor)(steps.inputs), steps.allowed)
@@ -159,7 +162,7 @@ class SmdActorCritic(Learner):
         errors = steps.reward + discounts * value(fit.critic, steps.next_inputs) - values
         advantage = advantages(errors, _TRACE * discounts * ~steps.cut, weights)
         critic, critic_smd = self._climb(
-            fit.critic, fit.critic_smd, critic_tangent, weights * advantage, lambda moves: moves
+            fit.critic, fit.critic_smd, heat, critic_tangent, weights * advantage, lambda x: x
         )
 
         advantage -= jnp.sum(ratios * advantage) / (ratios.sum() + 1e-9)
@@ -179,7 +182,7 @@ class SmdActorCritic(Learner):
             return (_PULL + entropy) * actions.fisher(outputs, moves)
 
         actor, actor_smd = self._climb(
-            fit.actor, fit.actor_smd, actor_tangent, jax.grad(objective)(outputs), curvature
+            fit.actor, fit.actor_smd, heat, actor_tangent, jax.grad(objective)(outputs), curvature
         )
         followed = fit.anchor + _FOLLOW * (actor - fit.anchor)
         return Fit(actor, critic, followed, actor_smd, critic_smd, square)
@@ -188,12 +191,14 @@ class SmdActorCritic(Learner):
         self,
         parameters: Array,
         state: SmdState,
+        heat: Array,
         tangent: Callable[[Array], Array],
         slopes: Array,
         curvature: Callable[[Array], Array],
     ) -> tuple[Array, SmdState]:
         """One SMD step, given the objective's slopes and negative curvature in the outputs."""
         adjoint = jax.linear_transpose(tangent, parameters)
+        state = state._replace(gains=jnp.minimum(state.gains, _MOST_GAIN * heat))
         change, after = self._optimiser().update(
             -adjoint(slopes)[0], state, curvature_fn=lambda v: adjoint(curvature(tangent(v)))[0]
         )

@@ -12,7 +12,10 @@ from .task import Task, Transition
 STRETCH, STRETCHES = 25, 8
 # About 5,000 steps: varied enough not to be learned by heart, and still near the current policy.
 _KEPT_BLOCKS = 24
-# Between the batches of one block, ages turn by this share of the ring. No share repeats less.
+# From one block to the next, batches hop this far round the ring, with which it shares no factor.
+# Neighbouring stretches have similar gradients, which SMD would take for a reason to raise gains.
+_HOP = 7
+# Between the batches of one block they turn by this share of the ring. No share repeats less.
 _GOLDEN = 0.618034
 
 
@@ -32,7 +35,7 @@ class Replay(NamedTuple):
     def empty(cls, task: Task, block_steps: int) -> "Replay":
         shape = (_KEPT_BLOCKS, block_steps // STRETCH, STRETCH)
         kept = Experience(task.blank(shape), jnp.zeros(shape))
-        return cls(kept, jnp.zeros((), int), jnp.zeros((), int))
+        return cls(kept, jnp.full((), -1, int), jnp.zeros((), int))
 
     def including(self, block: Experience) -> "Replay":
         """Overwrite the oldest block with one whose leading axes are (tick, lane)."""
@@ -52,7 +55,7 @@ class Replay(NamedTuple):
         """
         places = jnp.arange(self.kept.log_probability.shape[1])
         shares = (places / len(places) + _GOLDEN * number) % 1
-        blocks = (self.newest - (shares * self.filled).astype(int)) % _KEPT_BLOCKS
+        blocks = (_HOP * self.newest + (shares * self.filled).astype(int)) % self.filled
         size = len(places) * STRETCH
         return jax.tree.map(lambda x: x[blocks, places].reshape(size, *x.shape[3:]), self.kept)
 
