@@ -15,6 +15,9 @@ from .learner import Diagnostics, require_within
 from .sums import Sum
 from .task import Task, Transition
 
+# Up to this size, elimination that vectorises over runs beats a LAPACK call for each of them.
+_LARGEST_ELIMINATION = 4
+
 
 class OlState(NamedTuple):
     parameters: Vector
@@ -70,9 +73,21 @@ class NaturalPomdp(Gpomdp):
         trace = state.trace + score
         outer_products = state.outer_products.plus(jnp.outer(score, score))
         fisher = outer_products.total / steps + self.damping * jnp.eye(len(score))
-        natural = solve(fisher, trace, assume_a="pos")
+        natural = _solve_positive(fisher, trace)
         parameters = state.parameters + self.gain * step.reward * natural
         return NaturalState(parameters, self.carried(task, trace, step), outer_products)
+
+
+def _solve_positive(matrix: Array, vector: Vector) -> Vector:
+    """Solve a positive definite system, which needs no pivoting."""
+    if len(vector) > _LARGEST_ELIMINATION:
+        return solve(matrix, vector, assume_a="pos")
+    rows = [[*row, value] for row, value in zip(matrix, vector, strict=True)]
+    for k in range(len(rows)):
+        pivot = [entry / rows[k][k] for entry in rows[k]]
+        rows = [[a - row[k] * b for a, b in zip(row, pivot, strict=True)] for row in rows]
+        rows[k] = pivot
+    return jnp.stack([row[-1] for row in rows])
 
 
 class SmdState(NamedTuple):
