@@ -111,7 +111,7 @@ class BanditChainExperiment(Experiment):
         errors, circle, zoom = panels["errors"], panels["circle"], panels["zoom"]
         draw_series(errors, data, _METHODS)
         errors.set(xlabel="bandit", ylabel="error of its value", yscale="log")
-        errors.legend(fontsize="small")
+        errors.legend(fontsize="x-small")
 
         shown = slice(-_ZOOMED_BANDITS, None)
         last = {name: Curves(*(part[:, shown] for part in data[name])) for name in _METHODS}

@@ -73,7 +73,7 @@ class ChainExperiment(Experiment):
         axes.set(xlabel="samples per stage", ylabel="loss at the start", xscale="log")
         axes.set_yscale("symlog", linthresh=1e-4, linscale=0.5)
         axes.set_ylim(0, 1)
-        axes.legend()
+        axes.legend(fontsize="small")
 
 
 def _reachable(stage: int) -> Pairs:

@@ -45,9 +45,10 @@ class Finding:
     def verdict(self) -> str:
         """Whether the interval lies inside the expected range, outside it, or across its edge."""
         (low, high), (least, most) = self.interval, self.expected
-        if least <= low and high <= most and high > least and low < most:
+        bounded_below, bounded_above = math.isfinite(least), math.isfinite(most)
+        if (low > least or not bounded_below) and (high < most or not bounded_above):
             return "reproduced"
-        if high <= least or low >= most:
+        if (high <= least and bounded_below) or (low >= most and bounded_above):
             return "not reproduced"
         return "inconclusive"
 

@@ -103,13 +103,13 @@ def speed_claim(text: str, fast: str, slow: str, level: float, expected: Range) 
     return Claim(text, f"steps to a reward of {level:g}, {slow} over {fast}", ratio, expected)
 
 
-def draw_learning(figure: Figure, data: Data, first_step: int) -> Axes:
+def draw_learning(figure: Figure, data: Data, first_step: int, legend: Any = "upper left") -> Axes:
     """The learning curves from `first_step` on, beside SMD's gains. Returns the curves' axes."""
     rewards, gains = figure.subplots(1, 2, width_ratios=[2, 1])
     shown = {name: _from(curves, first_step) for name, curves in data.items()}
     draw_series(rewards, shown, _COMMAND_NAMES)
     rewards.set(xlabel="steps", ylabel="average reward", xscale="log")
-    rewards.legend(loc="lower right", fontsize="small")
+    rewards.legend(loc=legend, fontsize="x-small")
 
     steps = shown[SMD].x[0]
     low, middle, high = (np.nanmedian(shown[name].y, 0) for name in _GAINS)

@@ -1,5 +1,6 @@
 """Figure 3 of Schraudolph, Yu and Aberdeen (2005): Puck World."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -21,7 +22,9 @@ from .learning_runs import (
     values_at,
 )
 
-_PAPER_STEPS = 10**8
+_PAPER_STEPS, _NATURAL_STEPS = 10**8, 10**7
+# Shorter runs time the compiler more than the method.
+_TIMED_STEPS = 10**7
 # An untrained controller earns about −55, and a trained one −7. This is half way.
 _EARLY = -30.0
 # The paper's −6.5 is read as within 5%, since the physics are reconstructed.
@@ -37,7 +40,7 @@ class PuckWorldExperiment(Experiment):
     runs: int = 100
     default_runs: int = 4
     steps: int = _PAPER_STEPS
-    natural_steps: int = 10**7
+    natural_steps: int = _NATURAL_STEPS
     default_steps: int = 2 * 10**6
 
     name = "puck-world"
@@ -45,7 +48,7 @@ class PuckWorldExperiment(Experiment):
     @classmethod
     def quick(cls) -> Self:
         return cls(
-            runs=8, default_runs=1, steps=2 * 10**6, natural_steps=10**5, default_steps=10**5
+            runs=8, default_runs=1, steps=2 * 10**6, natural_steps=40_000, default_steps=50_000
         )
 
     def pieces(self) -> list[Piece]:
@@ -84,7 +87,7 @@ class PuckWorldExperiment(Experiment):
             Claim(
                 "SMD takes under 3 times the work of OL for each step",
                 "processor time, SMD over OL",
-                lambda data: data[cost_of(SMD)].y.sum() / data[cost_of(OL)].y.sum(),
+                _relative_work,
                 Range(high=3),
             ),
             speed_claim(
@@ -92,20 +95,26 @@ class PuckWorldExperiment(Experiment):
             ),
             Claim(
                 "Natural gradient is even less efficient than CONJ",
-                "reward where natural gradient's single run ends, CONJ minus natural gradient",
+                f"reward after {_NATURAL_STEPS:,} steps, CONJ minus natural gradient's one run",
                 _natural_deficit,
                 Range(low=0),
             ),
         ]
 
     def draw(self, figure: Figure, data: Data) -> None:
-        draw_learning(figure, data, first_step=10**4).legend(loc="upper left", fontsize="small")
+        draw_learning(figure, data, first_step=10**4)
 
 
 def _final(data: Data, method: str) -> np.ndarray:
     return values_at(data[method], _PAPER_STEPS)
 
 
+def _relative_work(data: Data) -> float:
+    if data[SMD].x[0, -1] < _TIMED_STEPS:
+        return math.nan
+    return data[cost_of(SMD)].y.sum() / data[cost_of(OL)].y.sum()
+
+
 def _natural_deficit(data: Data) -> float:
-    natural = data[NATURAL]
-    return values_at(data[CONJ], natural.x[0, -1]).mean() - natural.mean[-1]
+    conjugate, natural = (values_at(data[name], _NATURAL_STEPS) for name in (CONJ, NATURAL))
+    return conjugate.mean() - natural.mean()

@@ -75,7 +75,7 @@ class ThreeStateExperiment(Experiment):
 
     def draw(self, figure: Figure, data: Data) -> None:
         axes = draw_learning(figure, data, first_step=1)
-        inset = axes.inset_axes((0.66, 0.4, 0.31, 0.36))
+        inset = axes.inset_axes((0.6, 0.12, 0.36, 0.45))
         draw_series(inset, data, (SMD, OL, CONJ))
         inset.set(xscale="log", xlim=(100, None), ylim=(0.78, _OPTIMUM + 0.001))
         inset.tick_params(labelsize="x-small")

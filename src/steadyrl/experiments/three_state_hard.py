@@ -23,15 +23,15 @@ class ThreeStateHardExperiment(Experiment):
     """Exact average rewards, against all the steps that each method has simulated."""
 
     runs: int = 100
-    default_runs: int = 10
+    default_runs: int = 4
     steps: int = _PAPER_STEPS
-    default_steps: int = 10**6
+    default_steps: int = 200_000
 
     name = "three-state-hard"
 
     @classmethod
     def quick(cls) -> Self:
-        return cls(runs=16, default_runs=2, steps=4 * 10**6, default_steps=10**5)
+        return cls(runs=16, default_runs=2, steps=4 * 10**6, default_steps=50_000)
 
     def pieces(self) -> list[Piece]:
         methods = (SMD, OL, CONJ, NATURAL)
@@ -67,7 +67,7 @@ class ThreeStateHardExperiment(Experiment):
         ]
 
     def draw(self, figure: Figure, data: Data) -> None:
-        draw_learning(figure, data, first_step=100)
+        draw_learning(figure, data, first_step=100, legend="lower left")
 
 
 def _final(data: Data, method: str) -> float:

@@ -13,6 +13,9 @@ from .reproduction import Mapper
 
 # Each process loads its own JAX, at about half a gigabyte.
 _MOST_WORKERS = 4
+# XLA fuses a whole loop into one kernel only below a size that it reads once for each process.
+# Lifting that limit makes the published learners two to five times as fast.
+_FUSE_LOOPS = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=100000000"
 
 
 @contextmanager
@@ -37,4 +40,5 @@ def local_processes() -> Iterator[Mapper]:
 def _prepare() -> None:
     """Leave Ctrl-C to the parent. Pieces are too small for a GPU, and would fight over it."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    os.environ.setdefault("XLA_FLAGS", _FUSE_LOOPS)
     jax.config.update("jax_platforms", "cpu")

@@ -83,9 +83,8 @@ class Record:
     def plan(self, policy: FittedPolicy, stopped: str) -> Plan:
         spread = Extrapolation.of(np.concatenate(self.norms)) if self.norms else None
         only = Round(self.pairs, self.job.simulator.calls, self.job.seconds, extrapolation=spread)
-        return Plan(
-            policy, (only,), stopped + self.hurried * "; the time budget cut sampling short"
-        )
+        remark = "; the time budget cut sampling short" if self.hurried else ""
+        return Plan(policy, (only,), stopped + remark)
 
 
 def effective_steps(job: Job, most: float = math.inf) -> float:

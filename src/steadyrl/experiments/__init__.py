@@ -1,0 +1,1 @@
+"""The papers' experiments, built on the public interface."""
