@@ -2,6 +2,7 @@ import os
 import sys
 import threading
 import traceback
+from contextlib import nullcontext
 
 import numpy as np
 import psutil
@@ -34,9 +35,23 @@ class Own(sr.NumpyModel):
 
 
 @pytest.fixture(scope="module")
-def client():
+def cluster():
     with hired(2) as cluster:
-        yield cluster._client
+        yield cluster
+
+
+@pytest.fixture(scope="module")
+def client(cluster):
+    return cluster._client
+
+
+@pytest.fixture(params=["local", "joined"])
+def workers(request, cluster, client, monkeypatch):
+    """The same processes, as a job's own cluster and as a user's."""
+    client.wait_for_workers(2)
+    if request.param == "local":
+        monkeypatch.setattr("steadyrl.planning.plan.hired", lambda _: nullcontext(cluster))
+    return client.scheduler.address
 
 
 @pytest.fixture
@@ -66,9 +81,9 @@ def test_a_local_cluster_stays_on_loopback(client):
     assert {end.ip for s in sockets for end in (s.laddr, s.raddr) if end} == {"127.0.0.1"}
 
 
-def test_a_workers_exception_comes_back_with_its_frames_and_step(client, sharing_all):
+def test_a_workers_exception_comes_back_with_its_frames_and_step(workers, sharing_all):
     with pytest.raises(LookupError) as caught:
-        sr.plan(Homesick(), budget=BUDGET, workers=client.scheduler.address)
+        sr.plan(Homesick(), budget=BUDGET, workers=workers)
     assert "in state" in caught.value.__notes__[0]
     assert traceback.extract_tb(caught.tb)[-1].name == "away"
 
@@ -109,7 +124,7 @@ def test_weights_do_not_depend_on_workers(client):
     np.testing.assert_equal(vars(shared), vars(interpolator.weights(queries)))
 
 
-def test_a_plan_does_not_depend_on_a_killed_worker(client, sharing_all, undisturbed, tmp_path):
+def test_a_plan_does_not_depend_on_a_killed_worker(workers, sharing_all, undisturbed, tmp_path):
     class Mortal(Homesick):
         def away(self):
             try:
@@ -118,7 +133,7 @@ def test_a_plan_does_not_depend_on_a_killed_worker(client, sharing_all, undistur
                 return
             psutil.Process().kill()
 
-    assert_same_plan(sr.plan(Mortal(), budget=BUDGET, workers=client), undisturbed)
+    assert_same_plan(sr.plan(Mortal(), budget=BUDGET, workers=workers), undisturbed)
     assert (tmp_path / "killed").exists()
 
 

@@ -1,6 +1,7 @@
 """Workers on a Dask cluster. Dask schedules the work, and does again what a lost worker held."""
 
 import logging
+import operator
 import signal
 import sys
 import sysconfig
@@ -37,6 +38,8 @@ _UNOBSERVED = {
     "distributed.worker.profile.enabled": False,
     "distributed.admin.system-monitor.gil.enabled": False,
 }
+# On a worker: what its jobs have sent ahead, by name.
+_RESIDENTS: dict[str, "_Resident"] = {}
 
 
 class Cluster(Workers, ExitStack):
@@ -64,12 +67,7 @@ class Cluster(Workers, ExitStack):
         return self._size or max(self._client.scheduler_info(0).get("total_threads", 0), 2)
 
     def map(self, function: Callable[[Item], Made], items: Iterable[Item]) -> Iterator[Made]:
-        client = self._client
-        while self._unsent:
-            resident = self._unsent.pop()
-            client.register_plugin(resident)
-            self.callback(client.unregister_worker_plugin, resident.name)
-        calls = [partial(function, item) for item in items]
+        client, calls = self._prepared(), [partial(function, item) for item in items]
         futures = client.map(_run, calls, x64=jax.config.jax_enable_x64, pure=False)  # type: ignore[attr-defined]
         try:
             while futures:
@@ -85,9 +83,32 @@ class Cluster(Workers, ExitStack):
             for future in futures:
                 future.release()
 
+    def deal(self, function: Callable[[Item], Made], items: Iterable[Item]) -> Iterator[Made]:
+        """On a cluster of our own, where no other work waits, a broadcast spares the scheduling."""
+        if self._size is None:
+            return self.map(function, items)
+        calls, x64 = [partial(function, item) for item in items], jax.config.jax_enable_x64  # type: ignore[attr-defined]
+        found: dict[int, Made] = {}
+        for answer in self._prepared().run(_run_own, calls, x64, on_error="return").values():
+            if not isinstance(answer, BaseException):
+                found |= cloudpickle.loads(answer)
+            elif not isinstance(answer, OSError):  # that one may be from a lost worker
+                raise answer
+        if lost := [place for place in range(len(calls)) if place not in found]:
+            found.update(zip(lost, self.map(operator.call, [calls[i] for i in lost]), strict=True))
+        return (found[place] for place in range(len(calls)))
+
     def resident(self, build: Callable[[], Made], model: Any = None) -> Callable[[], Made]:
         self._unsent.append(resident := _Resident(_shipped(build, model)))
         return partial(_resident, resident.name)
+
+    def _prepared(self) -> distributed.Client:
+        client = self._client
+        while self._unsent:
+            resident = self._unsent.pop()
+            client.register_plugin(resident)
+            self.callback(client.unregister_worker_plugin, resident.name)
+        return client
 
     @cached_property
     def _client(self) -> distributed.Client:
@@ -117,7 +138,10 @@ class _Resident(distributed.WorkerPlugin):
 
     def setup(self, worker: distributed.Worker) -> None:
         # A simulator need not be safe to share between threads.
-        self._own = threading.local()
+        self._own, _RESIDENTS[self.name] = threading.local(), self
+
+    def teardown(self, worker: distributed.Worker) -> None:
+        _RESIDENTS.pop(self.name, None)
 
     def get(self) -> Any:
         if not hasattr(self._own, "built"):
@@ -133,12 +157,18 @@ class _Calm(distributed.WorkerPlugin):
 
 
 def _resident(name: str) -> Any:
-    return distributed.get_worker().plugins[name].get()  # type: ignore[attr-defined]
+    return _RESIDENTS[name].get()
 
 
 def _run(call: Callable[[], Made], x64: bool) -> Made:
     with jax.enable_x64(x64):
         return call()
+
+
+def _run_own(calls: list[Callable[[], Made]], x64: bool, dask_worker: Any) -> bytes:
+    """A local cluster names its workers 0, 1 and so on, and one that replaces another alike."""
+    place = dask_worker.name
+    return cloudpickle.dumps({place: _run(calls[place], x64)} if place < len(calls) else {})
 
 
 @contextmanager

@@ -26,8 +26,10 @@ Columns = Sequence[np.ndarray]
 
 # An interruption loses the pieces in hand. They are this long at most, here and on a worker.
 _OWN_SECONDS, _OWN_ROWS, _PIECE_SECONDS = 0.1, 1024, 1.0
-# Dask takes about this long to send out a batch and bring it back. A quicker batch stays here.
-_DISPATCH_SECONDS = 0.02
+# Scheduling a batch takes a few hundredths of a second, which matters for pieces up to this long.
+_BRIEF_SECONDS = 0.5
+# Without it, a batch takes about this long to go out and come back. A quicker one stays here.
+_DISPATCH_SECONDS = 0.008
 # So do calls this quick, since copying them between processes costs nearly as much as they do.
 _CHEAP_CALL = 5e-5
 
@@ -123,7 +125,8 @@ class ManagedSimulator(HostSimulator):
             math.ceil(pace * count / workers.count / _PIECE_SECONDS) * workers.count, count
         )
         pieces = zip(*(np.array_split(row, number) for row in rows), strict=True)
-        yield from workers.map(partial(_timed, self._there, compute, whole), pieces)
+        send = workers.deal if pace * count < _BRIEF_SECONDS * workers.count else workers.map
+        yield from send(partial(_timed, self._there, compute, whole), pieces)
 
 
 @contextmanager

@@ -23,6 +23,10 @@ class Workers:
         """The results in order, each as soon as it and those before it are ready."""
         return map(function, items)
 
+    def deal(self, function: Callable[[Item], Made], items: Iterable[Item]) -> Iterator[Made]:
+        """`map`, for at most one brief item for each worker, where any delay would dominate."""
+        return self.map(function, items)
+
     def resident(self, build: Callable[[], Made], model: Any = None) -> Callable[[], Made]:
         """A function that is cheap to send, and gives each worker its own result of `build`.
 
