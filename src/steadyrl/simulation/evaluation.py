@@ -51,9 +51,9 @@ class Estimate:
     def __str__(self) -> str:
         if self.drifting:
             return f"{self.mean:.6g} (still drifting, so no interval)"
-        if not self.episodes:
-            return f"{self.mean:.6g} (exact)"
         form = "" if self.form == "deterministic" else f", {self.form}"
+        if not self.episodes:
+            return f"{self.mean:.6g} (exact{form})"
         return f"{self.mean:.6g} (95%: {self.low:.6g} to {self.high:.6g}{form})"
 
 
