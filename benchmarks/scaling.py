@@ -9,7 +9,6 @@ import multiprocessing
 import resource
 import tempfile
 import time
-from functools import partial
 
 import numpy as np
 
@@ -44,19 +43,25 @@ SHARING = {
 }
 
 
+def timed(model, calls, **options):
+    """A plan and its seconds by the clock, with the start and end of any cluster."""
+    began = time.perf_counter()
+    result = sr.plan(model, budget=sr.Budget(calls=calls), **options)
+    return result, time.perf_counter() - began
+
+
 def sharing(model, workers, calls):
-    """Seconds by the clock, the cluster's start and end included."""
-    plan, seconds, values = partial(sr.plan, budget=sr.Budget(calls=calls)), [], set()
-    plan(Walk())  # compiles the solver
-    with tempfile.TemporaryDirectory() as folder:
-        folders = [] if model.waits or model.computes else [{"out": folder}]
-        for options in {"workers": workers}, *folders, {"workers": 1}:
-            began = time.perf_counter()
-            result = plan(model, **options)
-            seconds.append(time.perf_counter() - began)
-            values.add(result.value)
-            print(f"{options}: {result.samples:,} calls in {seconds[-1]:.1f} s")
-    print(f"{seconds[-1] / seconds[0]:.2f} times as fast; same result: {len(values) == 1}")
+    expected, _ = timed(Walk(), calls)  # also compiles the solver
+    result, shared = timed(model, calls, workers=workers)
+    # One worker would wait out every call in turn, so it cannot take less than their sum.
+    alone = model.waits * result.samples or timed(model, calls)[1]
+    print(
+        f"{result.samples:,} calls: {alone:.1f} s alone, {shared:.1f} s on {workers} workers, "
+        f"{alone / shared:.2f} times as fast; same result: {result.value == expected.value}"
+    )
+    if not (model.waits or model.computes):
+        with tempfile.TemporaryDirectory() as folder:
+            print(f"{timed(model, calls, out=folder)[1]:.1f} s alone with a folder")
 
 
 def weights(anchors=500, queries=20_000):

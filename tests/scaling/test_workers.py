@@ -85,7 +85,7 @@ def test_a_workers_exception_comes_back_with_its_frames_and_step(workers, sharin
     with pytest.raises(LookupError) as caught:
         sr.plan(Homesick(), budget=BUDGET, workers=workers)
     assert "in state" in caught.value.__notes__[0]
-    assert traceback.extract_tb(caught.tb)[-1].name == "away"
+    assert traceback.extract_tb(caught.tb)[-1].line == 'raise LookupError("far from home")'
 
 
 def test_a_model_reaches_workers_without_its_files(client, sharing_all, tmp_path, monkeypatch):

@@ -12,7 +12,7 @@ from ..errors import SteadyError, require_count
 from ..model import Model
 from ..runs.checkpoints import Out, keeping
 from ..runs.progress import Progress, Reporter
-from ..runs.saving import Folder, plain
+from ..runs.saving import Folder, device, plain
 from ..simulation.evaluation import Estimate, default_steps
 from ..simulation.managed import managed
 from ..simulation.returns import sample_returns
@@ -68,18 +68,17 @@ def learn(
     if steps > _MOST_STEPS:
         raise SteadyError(f"A run can take at most {_MOST_STEPS:,} steps, not {steps:,}.")
     began, report, world = time.perf_counter(), progress or (lambda _: None), world_of(model)
+    # The device decides how runs are grouped, and so how their state is laid out.
+    settings = plain({"seed": seed, "steps": steps, "runs": runs, "device": device()})
     with (
         hired(workers) as team,
-        keeping(
-            out, model, method, **plain({"seed": seed, "steps": steps, "runs": runs})
-        ) as keeper,
+        keeping(out, model, method, **settings) as keeper,
         managed(world, team, keeper.journal) as world,
     ):
         earlier = keeper.resume(world) or Standing()
         training, began = Training(model, world, method, steps, runs), began - earlier.seconds
-        groups = train(
-            _crew(model, training, seed, steps, runs, team), runs, earlier, keeper, report
-        )
+        crew = _crew(model, training, seed, steps, runs, team)
+        groups = train(crew, runs, earlier, keeper, report)
         history = [Snapshot.joined(at) for at in zip(*(g.history for g in groups), strict=True)]
         policies = [policy for group in groups for policy in training.policies(group)]
         last, samples = history[-1], history[-1].steps * runs

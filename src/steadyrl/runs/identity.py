@@ -3,6 +3,7 @@
 import inspect
 import json
 from contextlib import suppress
+from importlib.metadata import version
 from typing import Any
 
 import jax
@@ -23,7 +24,7 @@ _ROUNDING = 1e-4
 
 def settings_of(model: Any, method: Any, **others: Json) -> dict[str, Json]:
     """All that was chosen for a job, by name, as it will read back from JSON."""
-    settings = {}
+    settings = {"SteadyRL": version("steadyrl")}
     for role, item in ("model", model), ("method", method):
         described = account(item)
         # A class keeps its name whether its file is run as a script or named on the command line.

@@ -1,6 +1,8 @@
 """Workers on a Dask cluster. Dask schedules the work, and does again what a lost worker held."""
 
+import io
 import logging
+import marshal
 import operator
 import signal
 import sys
@@ -14,7 +16,7 @@ from importlib.machinery import ModuleSpec
 from itertools import takewhile
 from numbers import Integral
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -89,7 +91,8 @@ class Cluster(Workers, ExitStack):
             return self.map(function, items)
         calls, x64 = [partial(function, item) for item in items], jax.config.jax_enable_x64  # type: ignore[attr-defined]
         found: dict[int, Made] = {}
-        for answer in self._prepared().run(_run_own, calls, x64, on_error="return").values():
+        answers: Any = self._prepared().run(_run_own, calls, x64, on_error="return")
+        for answer in answers.values():
             if not isinstance(answer, BaseException):
                 found |= cloudpickle.loads(answer)
             elif not isinstance(answer, OSError):  # that one may be from a lost worker
@@ -156,6 +159,15 @@ class _Calm(distributed.WorkerPlugin):
         signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
+class _Pickler(cloudpickle.Pickler):
+    """Keeps the file names that cloudpickle drops, so that a traceback shows the user's lines."""
+
+    def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, CodeType):
+            return marshal.loads, (marshal.dumps(obj),)
+        return super().reducer_override(obj)
+
+
 def _resident(name: str) -> Any:
     return _RESIDENTS[name].get()
 
@@ -204,7 +216,8 @@ def _shipped(build: Callable[[], Any], model: Any) -> bytes:
             cloudpickle.register_pickle_by_value(module)
             registered.callback(cloudpickle.unregister_pickle_by_value, module)
         try:
-            return cloudpickle.dumps(build)
+            _Pickler(packed := io.BytesIO()).dump(build)
+            return packed.getvalue()
         except (TypeError, ValueError, cloudpickle.pickle.PicklingError) as error:
             raise SteadyError(
                 f"{type(model).__name__} cannot be sent to workers: {error}. Open files, "
