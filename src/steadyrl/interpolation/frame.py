@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 from jaxtyping import Float
@@ -42,14 +43,16 @@ class Frame:
         axes = axes[sizes > _THINNEST * max(sizes[0], 1)].T
         return cls(centre, scale, axes, np.eye(axes.shape[1]))
 
-    def along(self, gradients: Points) -> "Frame":
+    def along(self, gradients: Points, points: Points) -> "Frame":
         """This frame, stretched where a function with these gradients varies, and shrunk elsewhere.
 
-        Neighbours are then close in the directions that matter, which come first.
+        Neighbours are then close in the directions that matter, which come first. Among those that
+        do not, the ones in which the points spread come first.
         """
-        strengths, directions = np.linalg.eigh(gradients.T @ gradients)
-        if not strengths.any():
+        if not gradients.any():
             return self
+        varying, spreading = (part.T @ part / np.vdot(part, part) for part in (gradients, points))
+        strengths, directions = np.linalg.eigh(varying + _LEAST_STRENGTH * spreading)
         lengths = np.sqrt(strengths / strengths.max() + _LEAST_STRENGTH)
         stretch = (directions * lengths / np.sqrt(np.mean(lengths**2)))[:, ::-1]
         return replace(self, stretch=self.stretch @ stretch)
@@ -77,6 +80,7 @@ def units(points: Points, typical: Points) -> np.ndarray:
     return np.where(varies, scale * math.sqrt(max(varies.sum(), 1)), 100 * size + (size == 0))
 
 
+@cache
 def pairs(dimensions: int, most: int) -> tuple[np.ndarray, ...]:
     """All pairs among as many leading dimensions as give at most `most` pairs."""
     return np.triu_indices(min(dimensions, (math.isqrt(8 * most + 1) - 1) // 2))

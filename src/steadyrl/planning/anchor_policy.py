@@ -62,12 +62,12 @@ class AnchorPolicy(GreedyPolicy):
         if (found >= 0).all():
             return known.table[found]
         stencil = chart.locate(view, self.observer.workers)
-        values = stencil.weights @ known.table
+        values = stencil.extend(known.table)
         # Past the last anchor, a slight slope would in the end make any action look best.
         if (beyond := chart.beyond(view)).any():
             shortfalls = known.table - known.best[:, None]
-            level = stencil.weights[beyond] @ known.best
-            values[beyond] = level[:, None] + stencil.averages[beyond] @ shortfalls
+            level = stencil.extend(known.best)[beyond]
+            values[beyond] = level[:, None] + stencil.average(shortfalls)[beyond]
         best = row_max(np.where(view.allowed & ~known.stops, values, -np.inf))
         bounded = np.maximum(stencil.temper(best, known.best), known.floor)
         # All actions move together, so the cap and the floor leave their order alone.

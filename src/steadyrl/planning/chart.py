@@ -2,57 +2,27 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from ..interpolation.frame import Frame, Points, pairs, products
+from ..interpolation.frame import Frame, Points, products
 from ..interpolation.local import LocalInterpolator
 from ..interpolation.spread import nearest
+from ..interpolation.trend import Trend, trust
 from ..policy import View
 from ..simulation.workers import Workers
 from .branches import Table
 from .rows import distinct, fingerprints, look_up
 from .sharing import shared_weights
+from .stencil import Correction, Stencil
 
-# Each term of the fitted quadratic needs this many anchors, and memory limits their number.
-_ANCHORS_PER_TERM, _MOST_TERMS = 6, 120
+# A solve's time grows with about the fourth power of the dimensions. Past this many, weights match
+# the leading ones, and the trend's slopes account for the rest.
+_MOST_DIMENSIONS = 16
 # A finite model may have far more anchors than interpolating between them needs.
 _MOST_NODES = 1 << 15
 _ZERO_WEIGHT = 1e-9
-
-
-class Stencil(NamedTuple):
-    """How some queries depend on the anchors."""
-
-    weights: sparse.csr_array  # θ, a row for each query
-    averages: sparse.csr_array  # θ's positive part, scaled to sum to 1
-    bends: np.ndarray  # what θ gets wrong about each quadratic term
-    curvature: np.ndarray  # from anchor values to the coefficients of those terms
-    support: np.ndarray  # the anchors that carry weight, a column for each query
-    norms: np.ndarray  # ‖θ‖₁, infinite outside the anchors' span
-
-    def temper(self, hoped: np.ndarray, best: np.ndarray) -> np.ndarray:
-        """The queries' values, from their highest interpolated action values and the anchors' own.
-
-        Extrapolation may lower a value but not raise it, or the maximum over actions would chase
-        its errors. Curvature may move it either way, within the range of the anchors behind it.
-        """
-        values = np.minimum(hoped, self.averages @ best)
-        if self.bends.size:
-            evidence = best[self.support]
-            lowest = np.minimum(values, evidence.min(0))
-            values = np.clip(values + self.bends @ (self.curvature @ best), lowest, evidence.max(0))
-        return values
-
-    def flat(self) -> "Stencil":
-        """Without curvature."""
-        return self._replace(bends=self.bends[:, :0])
-
-    def convex(self) -> "Stencil":
-        """Without negative weights either: an average, which cannot amplify an error."""
-        return self.flat()._replace(weights=self.averages)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,20 +52,16 @@ class Chart:
     @property
     def cost(self) -> float:
         """Nominal seconds to locate one query."""
-        rows = self.frame.axes.shape[1] + 1
+        rows, nodes = self._matched + 1, min(len(self.features), _MOST_NODES)
         return 1e-6 * (
-            1.5 + 0.15 * rows**2 + 1e-4 * (rows + 6) * min(len(self.features), _MOST_NODES)
+            1.5 + 0.15 * rows**2 + 1e-4 * (rows + 6) * nodes + 0.1 * self.features.shape[1]
         )
 
     def focused(self, values: np.ndarray) -> "Chart":
         """The same anchors, with distance measured by how these values of theirs vary."""
-        terms, fit = self._quadratic
-        size, bent = self.points.shape[1], terms.shape[1]
-        coefficients = fit @ (values - values.mean())
-        hessian = np.zeros((size, size))
-        hessian[pairs(size, bent)] = coefficients[:bent]
-        gradients = self.points @ (hessian + hessian.T) + coefficients[bent:-1]
-        return replace(self, frame=self.frame.along(gradients * _trust(self.points)[:, None]))
+        points, weights = self.points, trust(self.points)[:, None]
+        gradients = self._trend.gradients(points, values - values[0])
+        return replace(self, frame=self.frame.along(gradients * weights, points * weights))
 
     def find(self, view: View) -> np.ndarray:
         """The anchor that each observation is, or −1."""
@@ -107,31 +73,22 @@ class Chart:
         return ((view.features < low) | (view.features > high)).any(1)
 
     def locate(self, view: View, workers: Workers) -> Stencil:
-        found, size = self.find(view), self.points.shape[1] + 1
-        indices = np.repeat(found[:, None], size, 1)
-        weights, norms = np.zeros(indices.shape), np.ones(len(found))
-        weights[:, 0] = 1
-        points = self.frame(view.features)
-        others = np.flatnonzero(found < 0)
-        if len(others):
-            places, inverse = distinct(view.features[others])
-            solved = shared_weights(self._interpolator, points[others[places]], self.cost, workers)
-            indices[others] = self._nodes[solved.indices][inverse]
-            weights[others] = solved.weights[inverse]
-            inside = self.frame.spans(view.features[others], self.features[0])
-            norms[others] = np.where(inside, solved.norm[inverse], np.inf)
-        starts, shape = np.arange(0, weights.size + 1, size), (len(found), len(self.features))
+        points, matched, trend = self.frame(view.features), self._matched, self._trend
+        indices, weights, norms = self._weigh(view, points[:, :matched], workers)
+        starts, shape = np.arange(0, weights.size + 1, matched + 1), (len(points), len(self.points))
         positive = np.maximum(weights, 0)
-        matrix, averages = (
+        signed, averages = (
             sparse.csr_array((part.ravel(), indices.ravel(), starts), shape)
             for part in (weights, positive / positive.sum(1, keepdims=True))
         )
-        heaviest = np.take_along_axis(indices, weights.argmax(1)[:, None], 1)
-        support = np.where(abs(weights) > _ZERO_WEIGHT, indices, heaviest)
-        terms, fit = self._quadratic
-        curvature = fit[: terms.shape[1]]
-        bends = (products(points, terms.shape[1]) - matrix @ terms) * _trust(points)[:, None]
-        return Stencil(matrix, averages, bends, curvature, np.ascontiguousarray(support.T), norms)
+        heaviest = indices[np.arange(len(points)), weights.argmax(1)]
+        support = np.where(abs(weights.T) > _ZERO_WEIGHT, indices.T, heaviest).copy()
+        bends = products(points, len(trend.curvature)) - signed @ trend.terms
+        curvature, slope = Correction(bends * trust(points)[:, None], trend.curvature), None
+        if matched < points.shape[1]:
+            slips = points[:, matched:] - signed @ self.points[:, matched:]
+            slope = Correction(slips, trend.slopes[matched:])
+        return Stencil(signed, averages, support, norms, slope, curvature)
 
     def filled(self, table: Table) -> Table:
         """A table with values for forbidden actions too, which nearby queries may allow.
@@ -143,6 +100,25 @@ class Chart:
         best = np.where(self.allowed, table, -np.inf).max(1, keepdims=True)
         shortfall = np.where(self.allowed, table - best, 0)
         return best + np.take_along_axis(shortfall, self._lenders, 0)
+
+    def _weigh(self, view: View, points: Points, workers: Workers) -> tuple[np.ndarray, ...]:
+        """Each query's anchors, their weights, and the norm of those."""
+        found = self.find(view)
+        indices = np.repeat(found[:, None], points.shape[1] + 1, 1)
+        weights, norms = np.zeros(indices.shape), np.ones(len(found))
+        weights[:, 0] = 1
+        if len(others := np.flatnonzero(found < 0)):
+            places, inverse = distinct(view.features[others])
+            solved = shared_weights(self._interpolator, points[others[places]], self.cost, workers)
+            indices[others] = self._nodes[solved.indices][inverse]
+            weights[others] = solved.weights[inverse]
+            inside = self.frame.spans(view.features[others], self.features[0])
+            norms[others] = np.where(inside, solved.norm[inverse], np.inf)
+        return indices, weights, norms
+
+    @property
+    def _matched(self) -> int:
+        return min(self.frame.axes.shape[1], _MOST_DIMENSIONS)
 
     @cached_property
     def _lenders(self) -> np.ndarray:
@@ -165,22 +141,12 @@ class Chart:
     @cached_property
     def _nodes(self) -> np.ndarray:
         """The anchors that interpolation uses: one at each different point."""
-        return distinct(self.points.round(7))[0][:_MOST_NODES]
+        return distinct(self.points[:, : self._matched].round(7))[0][:_MOST_NODES]
 
     @cached_property
     def _interpolator(self) -> LocalInterpolator:
-        return LocalInterpolator(self.points[self._nodes])
+        return LocalInterpolator(self.points[self._nodes, : self._matched])
 
     @cached_property
-    def _quadratic(self) -> tuple[np.ndarray, np.ndarray]:
-        """The quadratic terms at each anchor, and the least-squares map to their coefficients."""
-        terms = products(self.points, min(len(self._nodes) // _ANCHORS_PER_TERM, _MOST_TERMS))
-        design = np.hstack([terms, self.points, np.ones((len(terms), 1))])
-        weighted = design.T * _trust(self.points)
-        fit = np.linalg.pinv(weighted @ design, 1e-8, hermitian=True) @ weighted
-        return terms, fit
-
-
-def _trust(points: Points) -> np.ndarray:
-    """Near 1 where the policy goes, and fading beyond, where one quadratic cannot hold."""
-    return 1 / (1 + ((points**2).sum(1) / 9) ** 2) ** 2
+    def _trend(self) -> Trend:
+        return Trend.of(self.points)

@@ -19,8 +19,9 @@ from .tabulating import tabulate
 _FIRST_SECONDS, _FIRST_SHARE, _RESERVE = 0.6, 1 / 16, 0.1
 # While rounds differ clearly, anchors are still finding their place, so they grow more slowly.
 _SLOW_GROWTH = 0.5
-# A trial cannot see small gains, so rounds go on regardless within this many nominal seconds.
-_ASSURANCE = 15.0
+# A trial cannot see small gains, so rounds go on regardless within this many nominal seconds,
+# and for longer when its interval is wider than this share of the value.
+_ASSURANCE, _BLIND_ASSURANCE, _BLIND = 14.0, 22.0, 0.03
 # No round is started that would take longer than this, or pass this level of 32,768 anchors.
 _LONGEST_ROUND, _TOP_LEVEL = 150.0, 7
 # Nominal seconds: of a round's fixed costs, and of branching and sweeps for each successor's action.
@@ -145,7 +146,9 @@ def _reason_to_stop(job: Job, search: Search) -> str | None:
     if latest.samples - before.samples > _spare_calls(job):
         return "the budget of simulator calls is spent"
     next_work, at_top = growth * search.latest_work, search.level + search.growth > _TOP_LEVEL
-    assured = at_top or search.work + next_work > _ASSURANCE
+    value = search.best.value
+    blind = value.high - value.low > _BLIND * abs(value.mean)
+    assured = at_top or search.work + next_work > (_BLIND_ASSURANCE if blind else _ASSURANCE)
     # A round that clearly lost may have been unlucky, so it gets one more try.
     if search.equals >= 2 or (assured and search.stale > search.differs):
         return "more anchors gained nothing measurable"

@@ -10,8 +10,9 @@ from ..simulation.layout import Rows
 from ..simulation.simulator import Simulator
 from .anchor_policy import AnchorPolicy, Stage, going_on, stop_rewards
 from .branches import Branches, Table, row_max
-from .chart import Chart, Stencil
+from .chart import Chart
 from .fixed_point import Solution, discounted_values
+from .stencil import Stencil
 from .tabular import PROMPT
 
 # Average reward is planned at this discount: a horizon far longer than a simulation can check,
@@ -46,11 +47,11 @@ class Successors:
 
     def capped(self, table: Table) -> np.ndarray:
         """Which successors would be valued above the average of their anchors."""
-        average = self.stencil.averages @ going_on(table, self.stops)
+        average = self.stencil.average(going_on(table, self.stops))
         return self._hoped(table) > average + 1e-9 * np.abs(table).max()
 
     def _hoped(self, table: Table) -> np.ndarray:
-        values = self.stencil.weights @ table
+        values = self.stencil.extend(table)
         values += self.barred
         return row_max(values)
 
