@@ -146,10 +146,14 @@ class QueueChain(Chain):
 
     def moves(self, states, actions):
         model, events = self.model, np.indices((2, 2, 2)).reshape(3, -1).T
-        rates = np.column_stack([np.tile(model.arrivals, (len(states), 1)), np.take(model.services, actions)])
+        rates = np.column_stack(
+            [np.tile(model.arrivals, (len(states), 1)), np.take(model.services, actions)]
+        )
         chances = np.where(events, rates[:, None], 1 - rates[:, None]).prod(2)
         served = events[:, 2:] * np.eye(2, dtype=int)[actions][:, None]
-        waiting = np.minimum(np.maximum(states[:, None, :2] - served, 0) + events[:, :2], model.room)
+        waiting = np.minimum(
+            np.maximum(states[:, None, :2] - served, 0) + events[:, :2], model.room
+        )
         after = np.dstack([waiting, np.repeat(actions[:, None], 8, 1)])
         costs = states[:, :2] @ model.holding + model.switching * (actions != states[:, 2])
         return after, chances, -costs[:, None], True
@@ -175,7 +179,12 @@ class LakeChain(MachineChain):
     def moves(self, states, actions):
         shifts = np.array([(0, -1), (1, 0), (0, 1), (-1, 0)])[(actions[:, None] + [-1, 0, 1]) % 4]
         cells = np.clip(np.dstack(np.divmod(states, 8)) + shifts, 0, 7) @ [8, 1]
-        return cells[..., None], 1 / 3, cells == 63, np.isin(np.array(list(LAKE))[cells], ["S", "F"])
+        return (
+            cells[..., None],
+            1 / 3,
+            cells == 63,
+            np.isin(np.array(list(LAKE))[cells], ["S", "F"]),
+        )
 
 
 def grid_chances(grid, means, spread):

@@ -33,8 +33,8 @@ class Option:
     def payoff(self, prices):
         return np.maximum(40 - prices[:, 0] if self.put else prices.max(1) - 100, 0)
 
-    def quadrature(self, policy=None):
-        """The value of a policy, or of the best one, on a grid of log prices. For 1 or 2 assets."""
+    def quadrature(self, exercises=None):
+        """The value of a rule, or of the best one, on a grid of log prices. For 1 or 2 assets."""
         half = 600 if self.assets == 1 else 140
         logs = np.linspace(-1, 1, 2 * half + 1) * 5 * self.spread * np.sqrt(self.dates)
         flow = stats.norm.pdf(logs, logs[:, None] + self.drift, self.spread)
@@ -45,7 +45,7 @@ class Option:
         for date in reversed(range(self.dates + 1)):
             values = flow @ values.reshape(len(logs), -1)
             values = self.discount * (values @ flow.T if self.assets == 2 else values).ravel()
-            stops = payoff > values if policy is None else policy.act(prices, date) == 1
+            stops = payoff > values if exercises is None else exercises(prices, date) == 1
             values = np.where(stops, payoff, values)
         return values[len(values) // 2]
 

@@ -167,7 +167,7 @@ def test_the_put_with_nan_after_exercise():
             return after._replace(state=jnp.where(after.terminated, jnp.nan, after.state))
 
     result, option = plan(Careless(38.0, 0.4, 0.2), 3_000_000), Option.american_put(38, 0.4, 0.2)
-    assert option.quadrature(result.policy) == pytest.approx(option.quadrature(), abs=0.005)
+    assert option.quadrature(result.policy.act) == pytest.approx(option.quadrature(), abs=0.005)
     # The payoff comes from the model, not from interpolation.
     assert result.policy.q([[31.234], [1.0]], time=5)[:, 1] == pytest.approx([8.766, 39], 1e-6)
 
