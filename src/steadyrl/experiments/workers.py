@@ -40,5 +40,8 @@ def local_processes() -> Iterator[Mapper]:
 def _prepare() -> None:
     """Leave Ctrl-C to the parent. Pieces are too small for a GPU, and would fight over it."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if os.name == "posix":
+        # A signal to the whole group would kill an idle worker with the pool's lock in hand.
+        os.setpgrp()
     os.environ.setdefault("XLA_FLAGS", _FUSE_LOOPS)
     jax.config.update("jax_platforms", "cpu")
