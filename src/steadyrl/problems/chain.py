@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -17,7 +18,7 @@ from ..objectives import FiniteHorizon
 Table = Float[np.ndarray, "states 2"]
 
 
-def _as_array(seed: int) -> np.integer:
+def _as_array(seed: int) -> Any:
     """Compiled code takes an array as an argument, so a new seed compiles nothing."""
     require_count("feature_seed", seed, least=0)
     return np.uint32(seed % 2**32)
