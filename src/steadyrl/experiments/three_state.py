@@ -74,8 +74,9 @@ class ThreeStateExperiment(Experiment):
         ]
 
     def draw(self, figure: Figure, data: Data) -> None:
-        axes = draw_learning(figure, data, first_step=1)
-        inset = axes.inset_axes((0.6, 0.12, 0.36, 0.45))
+        axes = draw_learning(figure, data, first_step=1, legend="lower right")
+        axes.set_ylim(bottom=0.44)
+        inset = axes.inset_axes((0.09, 0.66, 0.24, 0.31))
         draw_series(inset, data, (SMD, OL, CONJ))
         inset.set(xscale="log", xlim=(100, None), ylim=(0.78, _OPTIMUM + 0.001))
         inset.tick_params(labelsize="x-small")
