@@ -1,0 +1,1 @@
+"""SteadyRL beside its peers. docs/benchmarks.md describes the protocol."""
