@@ -15,7 +15,7 @@ from ..errors import SteadyError, require_count
 from .learner import Diagnostics, Learner, require_within
 from .networks import Mlp, flatten
 from .replay import STRETCH, STRETCHES, Experience, Replay, advantages
-from .smd import SmdState, smd
+from .smd import MetaDescentState, smd
 from .task import FORESIGHT, Task, Transition
 from .units import Units
 
@@ -53,8 +53,8 @@ class Fit(NamedTuple):
     actor: Array
     critic: Array
     anchor: Array
-    actor_smd: SmdState
-    critic_smd: SmdState
+    actor_smd: MetaDescentState
+    critic_smd: MetaDescentState
     advantage_square: Array
 
 
@@ -166,7 +166,7 @@ class SmdActorCritic(Learner):
         )
 
         advantage -= jnp.sum(ratios * advantage) / (ratios.sum() + 1e-9)
-        square, window = fit.advantage_square, jnp.minimum(critic_smd.count, _ADVANTAGE_WINDOW)
+        square, window = fit.advantage_square, jnp.minimum(critic_smd.steps, _ADVANTAGE_WINDOW)
         square += (jnp.mean(ratios * advantage**2) - square) / window
         credit, anchor = (
             ratios * advantage / (jnp.sqrt(square) + _ADVANTAGE_FLOOR),
@@ -190,12 +190,12 @@ class SmdActorCritic(Learner):
     def _climb(
         self,
         parameters: Array,
-        state: SmdState,
+        state: MetaDescentState,
         heat: Array,
         tangent: Callable[[Array], Array],
         slopes: Array,
         curvature: Callable[[Array], Array],
-    ) -> tuple[Array, SmdState]:
+    ) -> tuple[Array, MetaDescentState]:
         """One SMD step, given the objective's slopes and negative curvature in the outputs."""
         adjoint = jax.linear_transpose(tangent, parameters)
         state = state._replace(gains=jnp.minimum(state.gains, _MOST_GAIN * heat))

@@ -9,7 +9,11 @@ import numpy as np
 
 def namespace(*arrays: Any) -> Any:
     """`jax.numpy` if any of these is a JAX array, and `numpy` otherwise."""
-    return jnp if any(isinstance(array, jax.Array) for array in arrays) else np
+    for array in arrays:
+        # The first test is ten times quicker, and the host driver makes it at every step.
+        if type(array) is not np.ndarray and isinstance(array, jax.Array):
+            return jnp
+    return np
 
 
 def select(condition: Any, chosen: Any, otherwise: Any) -> Any:

@@ -16,7 +16,7 @@ from ..model import Model
 from ..simulation.tracing import cast_like, example_state, explain_tracing, typed_step
 from .arrays import select
 from .batching import Batching, OneRun, RunsLast
-from .driver import Driver, Fault, Reading, Runs, as_key, reading, run_seed
+from .driver import Driver, Fault, Reading, Runs, as_key, on_one_core, reading, run_seed
 from .learner import Learner, PeriodicLearner, act
 from .task import Episodes, Task, Transition
 
@@ -26,10 +26,9 @@ _ROUND_TICKS = 64
 _CPU_GROUP, _ACCELERATOR_GROUP = 32, 4096
 # A group's state takes at most this much of an accelerator. A chunk needs a few copies of it.
 _GROUP_BYTES = 2**31
-# Each run's steps in a chunk: under a second on a CPU.
-_ONLINE_CHUNK, _BLOCK_CHUNK = 2**16, 2**15
-# Each core has a group of its own. Splitting steps of a microsecond across cores only slows them.
-_ONE_CORE = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+# A chunk should take about a second on a CPU. It has at most this many steps of each run, and since
+# an update's cost grows with the learner's state, at most this many bytes of state × updates.
+_CHUNK_STEPS, _CHUNK_BYTES = 2**16, 2**26
 _PROBLEMS = (
     "a reward is NaN or infinite",
     "an observation's features are NaN or infinite",
@@ -63,15 +62,15 @@ class Ledger(NamedTuple):
 class CompiledDriver(Driver):
     def __init__(self, model: Model, learner: Learner, task: Task, runs: int) -> None:
         self.learner, self.task, self.lanes = learner, task, learner.lanes
-        online = self.block_steps == 1
+        online, run_bytes = self.block_steps == 1, self._run_bytes()
         devices = jax.local_device_count()
         if jax.default_backend() == "cpu":
             self.workers, largest = max(os.cpu_count() or 1, devices), _CPU_GROUP if online else 1
         else:
-            fitting = min(_ACCELERATOR_GROUP, _GROUP_BYTES // self._run_bytes())
+            fitting = min(_ACCELERATOR_GROUP, _GROUP_BYTES // run_bytes)
             self.workers, largest = devices, min(fitting, -(-runs // devices))
         self.group_size = max(min(runs, largest), 1)
-        self.chunk = max((_ONLINE_CHUNK if online else _BLOCK_CHUNK) // self.block_steps, 1)
+        self.chunk = max(min(_CHUNK_STEPS // self.block_steps, _CHUNK_BYTES // run_bytes), 1)
         batching = OneRun() if self.group_size == 1 else RunsLast() if online else Batching()
         self._program = Program(model, learner, task, batching, example_state(model))
 
@@ -105,7 +104,8 @@ class CompiledDriver(Driver):
         return jax.tree.map(self._program.batching.unpack, jax.device_get(batch))
 
     def _run_bytes(self) -> int:
-        state = eqx.filter_eval_shape(self.learner.init, self.task, self.lanes, jax.random.key(0))
+        key = jax.eval_shape(jax.random.key, 0)
+        state = eqx.filter_eval_shape(self.learner.init, self.task, self.lanes, key)
         return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(state))
 
 
@@ -147,10 +147,8 @@ class Program(eqx.Module):
 
     def noise(self, key: Array, round_: Array) -> tuple[Array, Array]:
         """A round's key, and the noise for its choices."""
-        key, shape = (
-            _key_at(key, round_ + 1, 0),
-            (self.round_blocks * self.ticks, self.learner.lanes),
-        )
+        key = _key_at(key, round_ + 1, 0)
+        shape = self.round_blocks * self.ticks, self.learner.lanes
         return key, self.task.distribution.noise(as_key(key), shape)
 
     def tick_noise(self, index: Array, key: Array, noise: Array) -> tuple[Array, Array, Array]:
@@ -200,7 +198,7 @@ class Program(eqx.Module):
         )
 
         def learn(state: Any, ledger: Ledger, block: Transition, tallies: Array) -> tuple:
-            fault = jnp.minimum(ledger.fault, _first_fault(block, done))
+            fault = jnp.minimum(ledger.fault, _first_fault(block, done).astype(jnp.int32))
             state = self.learner.update(self.task, state, block, steps)
             return state, Ledger(ledger.tally + tallies.sum(0), fault)
 
@@ -229,15 +227,16 @@ def _first_fault(block: Transition, blocks_before: Array) -> Array:
 
 
 @eqx.filter_jit
-def _start(program: Program, seeds: Array) -> Runs:
+def _start(program: Program, seeds: np.ndarray) -> Runs:
     def one(seed: Array) -> Runs:
         key, learner = jax.random.fold_in(as_key(seed), 0), program.learner
         return Runs(learner.init(program.task, learner.lanes, key), program.stream(seed, 0))
 
+    # Weak types would differ from those that `_advance` returns, and it would compile twice.
     return jax.tree.map(lambda leaf: leaf.astype(leaf.dtype), program.batching.map(one)(seeds))
 
 
-@eqx.filter_jit(compiler_options=_ONE_CORE)  # type: ignore[call-overload]
+@on_one_core
 def _advance(
     program: Program, runs: Runs, first_round: Array, skipped: Array, blocks: Array
 ) -> tuple[Runs, Ledger]:

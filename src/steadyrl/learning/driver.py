@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -12,6 +12,10 @@ from jaxtyping import Float
 
 from .learner import Diagnostics, Learner
 from .task import Task
+
+# Compiles a function for one core. Splitting steps of a microsecond across cores only slows them.
+_ONE_CORE = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+on_one_core: Any = partial(eqx.filter_jit, compiler_options=_ONE_CORE)  # type: ignore[call-overload]
 
 
 class Runs(NamedTuple):
@@ -46,7 +50,7 @@ class Driver(ABC):
     workers: int  # the most groups that may advance at the same time
     chunk: int  # the blocks in a call to `advance` that takes about a second
 
-    @property
+    @cached_property
     def block_steps(self) -> int:
         return self.lanes * self.learner.ticks(self.lanes)
 

@@ -10,7 +10,7 @@ import numpy as np
 from ..errors import SteadyError
 from ..simulation.world import Lanes, World
 from .arrays import select
-from .driver import Driver, Fault, Reading, Runs, as_key, reading, run_seed
+from .driver import Driver, Fault, Reading, Runs, as_key, on_one_core, reading, run_seed
 from .learner import Learner, act
 from .task import Episodes, Task, Transition
 
@@ -114,7 +114,7 @@ def _init(learner: Learner, task: Task, lanes: int, seed: np.ndarray) -> Any:
     return learner.init(task, lanes, jax.random.fold_in(as_key(seed), 0))
 
 
-@eqx.filter_jit
+@on_one_core
 def _update(learner: Learner, task: Task, state: Any, block: Transition, steps: Any) -> Any:
     state = learner.update(task, state, block, steps)
     return state, learner.acting_network(task, state)

@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -133,7 +134,7 @@ def _measure(training: Training, policy: LearnedPolicy, seed: int) -> Estimate:
         chances = chain.probabilities(policy.network)
         values = [chain.value(np.eye(chances.shape[1])[chances.argmax(1)]), chain.value(chances)]
         sample = hidden and values[1] > values[0]
-        return Estimate(*[values[sample]] * 3, form=_FORMS[sample])
+        return replace(Estimate.exact(values[sample]), form=_FORMS[sample])
 
     def simulate(stream: int, steps: int, sample: bool) -> Estimate:
         noise = np.random.SeedSequence(seed, spawn_key=(stream, 0))

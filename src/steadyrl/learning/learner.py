@@ -1,11 +1,11 @@
 """What a learning method provides. The drivers own every loop."""
 
+import math
 from abc import abstractmethod
 from numbers import Real
 from typing import Any, ClassVar, NamedTuple
 
 import equinox as eqx
-import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from ..errors import SteadyError
@@ -75,6 +75,6 @@ def act(task: Task, network: Any, inputs: Any, allowed: Any, noise: Any) -> Any:
 def require_within(low: float, high: float, **settings: Any) -> None:
     """Refuse a setting that is not a finite number from `low` to `high`."""
     for name, value in settings.items():
-        if not (isinstance(value, Real) and low <= float(value) <= high and np.isfinite(value)):
-            wanted = f"of at least {low:g}" if high == np.inf else f"from {low:g} to {high:g}"
+        if not (isinstance(value, Real) and low <= float(value) <= high and math.isfinite(value)):
+            wanted = f"of at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
             raise SteadyError(f"{name} must be a number {wanted}, not {value!r}.")

@@ -24,7 +24,7 @@ _OUTLIER = 3.0
 _TINY = 1e-18
 
 
-class SmdState(NamedTuple):
+class MetaDescentState(NamedTuple):
     """The optimiser's state. Vectors have one entry for each parameter, flattened."""
 
     gains: Array  # γ
@@ -32,7 +32,7 @@ class SmdState(NamedTuple):
     gradient_square: Array
     evidence_square: Array
     total_square: Array
-    count: Array  # of steps, up to the window
+    steps: Array  # up to the window
 
 
 def smd(
@@ -72,10 +72,10 @@ def smd(
     require_within(0, 1, meta_gain=meta_gain)
     require_within(0, 0.9999, decay=decay)
 
-    def init(params: Any) -> SmdState:
+    def init(params: Any) -> MetaDescentState:
         zeros = jnp.zeros_like(_flat(params))
         gains, zero = zeros + min(gain, most_gain), zeros.sum()
-        return SmdState(gains, zeros, zeros, zeros, zero, zero)
+        return MetaDescentState(gains, zeros, zeros, zeros, zero, zero)
 
     def update(
         updates: Any,
@@ -85,9 +85,9 @@ def smd(
         value_fn: Callable[[Any], Array] | None = None,
         curvature_fn: Callable[[Any], Any] | None = None,
         **_: Any,
-    ) -> tuple[Any, SmdState]:
+    ) -> tuple[Any, MetaDescentState]:
         flat, unravel = ravel_pytree(updates)
-        descent, count = -_flat(updates), jnp.minimum(state.count + 1, _WINDOW)
+        descent, count = -_flat(updates), jnp.minimum(state.steps + 1, _WINDOW)
         curvature_fn = curvature_fn or _hessian_product(value_fn, params)
         product = _flat(curvature_fn(unravel(state.sensitivity.astype(flat.dtype))))
 
@@ -106,7 +106,9 @@ def smd(
         sensitivity = decay * state.sensitivity + gains * (direction - decay * product / scale)
         reach = gains / (1 - decay)
         sensitivity = jnp.clip(sensitivity, -reach, reach)
-        state = SmdState(gains, sensitivity, gradient_square, evidence_square, total_square, count)
+        state = MetaDescentState(
+            gains, sensitivity, gradient_square, evidence_square, total_square, count
+        )
         return unravel((gains * direction).astype(flat.dtype)), state
 
     return optax.GradientTransformationExtraArgs(init, update)

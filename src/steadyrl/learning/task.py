@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -69,7 +70,7 @@ class Task:
         """Whether what is earned after a restart counts too."""
         return isinstance(self.objective, Average)
 
-    @property
+    @cached_property
     def limit(self) -> int | None:
         """The number of steps after which an episode is restarted."""
         limit = step_limit(self.objective)
@@ -77,7 +78,7 @@ class Task:
             limit = math.ceil(_DISCOUNTED_SPANS / (1 - self.objective.discount))
         return limit and min(limit, _LONGEST_EPISODE)
 
-    @property
+    @cached_property
     def limit_is_final(self) -> bool:
         """Whether the limit ends what can be earned. A distant one is only a truncation."""
         return self.timed or (step_limit(self.objective) or math.inf) <= FORESIGHT
@@ -146,4 +147,4 @@ class Task:
     def tally(self, episodes: Episodes, ended: Any) -> Any:
         """The total and the number of the returns just completed; under `Average`, of rewards."""
         counted = ended | self.continuing
-        return namespace(ended).stack([(episodes.earned * counted).sum(), counted.sum()])
+        return namespace(ended).array([(episodes.earned * counted).sum(), counted.sum()])
