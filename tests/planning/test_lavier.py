@@ -136,7 +136,7 @@ def test_two_anchors_and_a_successor_beyond_them(reach, objective, gap):
 
 def test_a_cap_on_sweeps_does_not_pass_for_convergence(monkeypatch):
     monkeypatch.setattr(sweeps, "_ACCURACY", -1.0)
-    monkeypatch.setattr(sweeps, "_SWEEPS", 2)
+    monkeypatch.setattr(sweeps, "_MOST_SWEEPS", 2)
     result = plan(Regulator(), 20_000)
     assert not any(past.settled for past in result.history)
     assert "not converged" in result.stopped

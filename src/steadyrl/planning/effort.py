@@ -11,7 +11,8 @@ import numpy as np
 
 from .noise import Trial
 
-_FIRST_ANCHORS = 256
+# The first round's anchors, unless they would have more than so many successors to hold and solve.
+_FIRST_ANCHORS, _FIRST_SUCCESSORS = 256, 1e6
 # Seeds for each state-action pair. They are nearly free when successors merge.
 _SCENARIOS_PER_DIMENSION, _LEAST_SCENARIOS, _MOST_SCENARIOS, _MERGING_SCENARIOS = 24, 32, 128, 192
 # Seeds tried on each probe. Rare events down to about ten in this many are weighed well.
@@ -45,8 +46,10 @@ class Effort:
         wanted = min(_MERGING_SCENARIOS if trial.merging else wanted, 8 * kinds)
         return int(np.clip(math.sqrt(self.calls) / 20, min(kinds + 1, 8), wanted))
 
-    def anchors(self, calls_each: float) -> int:
-        return int(np.clip(0.5 * self.calls / calls_each, 4, _FIRST_ANCHORS * 2**self.level))
+    def anchors(self, calls_each: float, successors_each: float) -> int:
+        """How many anchors there is room for, given what each of them costs."""
+        wanted = min(_FIRST_ANCHORS, _FIRST_SUCCESSORS / successors_each) * 2**self.level
+        return int(max(min(0.5 * self.calls / calls_each, wanted), 4))
 
     @property
     def exploring_steps(self) -> int:

@@ -10,7 +10,7 @@ from ..simulation.evaluation import Estimate
 from ..simulation.simulator import draw_seeds
 from .branches import find_starts
 from .job import Job, Plan, Planner, Round
-from .tabular import close, count_outcomes, solve_closure
+from .tabular import close, count_outcomes, solve_closure, tables_kept
 
 # Draws of `reset` that stand for the first states of a model without `starts`.
 _START_DRAWS = 65_536
@@ -45,7 +45,7 @@ class Exact(Planner):
         if contract.has_sampler:
             others = simulator.sample(draw_seeds(job.rng(1), _START_DRAWS))
         outcomes = count_outcomes(simulator, starts.states)
-        tables = _COPIES + (step_limit(contract.objective) or 0)
+        tables = _COPIES + tables_kept(contract.objective)
         per_action = outcomes * _TRANSITION + tables * _NUMBER
         per_state = contract.num_actions * per_action + _COPIES * _NUMBER * simulator.layout.width
         most = int(self.gigabytes * 1e9 / per_state)
@@ -67,10 +67,15 @@ class Exact(Planner):
             )
         job.report(f"solving {len(closure.states):,} states")
         policy, values = solve_closure(simulator, closure)
-        # Sampled first states, or episodes that are cut short, leave the value to simulation.
+        # Sampled first states, episodes that are cut short, or a clock longer than the policy keeps
+        # leave the value to simulation.
         restarts = isinstance(contract.objective, Average) and closure.branches.ends.any()
         alike = np.ptp(values[closure.start > 0]) <= 1e-6 * np.abs(values).max() and not restarts
         known = (starts.exact or alike) and not closure.branches.truncates
+        stages = len(policy.stages)
+        known &= stages < tables_kept(contract.objective) or stages >= (
+            step_limit(contract.objective) or 1
+        )
         value = Estimate.exact(float(closure.start @ values)) if known else None
         only = Round(len(closure.states), simulator.calls, job.seconds, value)
         return Plan(policy, (only,), f"solved all {len(closure.states):,} reachable states", value)

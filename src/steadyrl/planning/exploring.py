@@ -22,6 +22,9 @@ _STRAYING = (0.0, 0.02, 0.05, 0.2)
 _LONGEST_HOLD = 20
 # The pool grows in this many waves, each of rollouts this long.
 _WAVES, _WAVE_STEPS = 6, 20
+# It stays within this many times the range of the visited states. Without a limit, anything that
+# compounds would be followed until it overflows.
+_REACH = 100
 # A reward is news if it beats the best known one by this share of the known range.
 _CLEARLY = 0.1
 
@@ -88,19 +91,29 @@ def visit(
     return lanes.visits
 
 
-def grow_pool(simulator: Simulator, pool: Rows, calls: int, rng: np.random.Generator) -> Rows:
+def grow_pool(
+    simulator: Simulator, visited: Rows, pool: Rows, calls: int, rng: np.random.Generator
+) -> Rows:
     """Spread-out states from wherever random actions lead, starting again from the newest.
 
     This finds rewards that no rollout from the first states would stumble on.
     """
     lanes = max(calls // (_WAVES * _WAVE_STEPS), 1)
+    usual = simulator.view(visited).features
+    centre, reach = usual.mean(0), _REACH * np.ptp(usual, 0)
+
+    def within_reach(states: Rows) -> Rows:
+        offsets = abs(simulator.view(states).features - centre)
+        return states[((offsets <= reach) | (reach == 0)).all(1)]
+
+    pool = np.vstack([visited, within_reach(pool)])
     if simulator.contract.has_sampler:
         pool = np.vstack([pool, simulator.sample(draw_seeds(rng, 4 * lanes))])
     pool = origins = _novel(simulator, pool, pool[:0], 4 * lanes, rng)
     for _ in range(_WAVES):
         origins = origins[rng.integers(len(origins), size=lanes)]
         reached = visit(simulator, Wandering(_LONGEST_HOLD), origins, _WAVE_STEPS, rng)
-        found = _novel(simulator, np.vstack(reached[3::4]), pool, lanes // 2 + 1, rng)
+        found = _novel(simulator, within_reach(np.vstack(reached[3::4])), pool, lanes // 2 + 1, rng)
         pool = np.vstack([pool, found])
         origins = found if len(found) else pool
     return pool

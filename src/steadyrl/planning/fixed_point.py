@@ -73,3 +73,22 @@ def discounted_values(
         lambda values: operator(values) - values.mean(), start - start.mean(), tolerance, sweeps
     )
     return Solution(relative + relative.mean() / (1 - discount), settled)
+
+
+def count_down(
+    first: np.ndarray, backup: Callable[[np.ndarray, int], np.ndarray], steps: int, room: int
+) -> list[np.ndarray]:
+    """Values with 1, 2, ... steps to go, until `steps` or until they stop changing.
+
+    `backup(values, n)` gives those with n to go. Once the list is `room` long, only its last entry
+    is updated.
+    """
+    found = [first]
+    for to_go in range(2, steps + 1):
+        values = backup(found[-1], to_go)
+        if np.allclose(values, found[-1], _ROUNDING, 0):
+            break
+        if len(found) >= room:
+            found.pop()
+        found.append(values)
+    return found

@@ -11,6 +11,7 @@ from .job import Extrapolation, Job, Plan, Planner, Round
 from .judging import Entry, challenge, without_clock
 from .measuring import CALLS_PER_STEP
 from .rounds import Ground, plan_round, survey
+from .sweeps import MANY_ACTIONS
 from .tabular import solve_closure
 from .tabulating import tabulate
 
@@ -125,7 +126,7 @@ def _play(job: Job, search: Search | None, ground: Ground, effort: Effort) -> Se
     )
     calls = simulator.calls - (history[-1].samples if history else 0)
     work = _OVERHEAD + calls / simulator.speed + policy.cost * (len(sweep.norms) + entry.steps)
-    work += _SWEEPING * len(sweep.norms) * simulator.contract.num_actions
+    work += _SWEEPING * len(sweep.norms) * min(simulator.contract.num_actions, MANY_ACTIONS)
     return replace(
         search,
         ground=ground,

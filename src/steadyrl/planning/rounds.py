@@ -19,6 +19,7 @@ from .exploring import Straying, Wandering, grow_pool, holds_news, visit
 from .noise import Scenarios, choose_scenarios, try_seeds
 from .rows import RowIndex
 from .sweeps import Sweep, sweep_backward, sweep_episodic, sweep_stationary
+from .tabular import count_outcomes
 
 # Exploring rollouts are this long, where the objective sets no limit. A random policy may run
 # off to states that no good one sees, so its rollouts are shorter.
@@ -56,8 +57,7 @@ def survey(
     if isinstance(simulator.contract.objective, FiniteHorizon):
         return Ground(visits, origins[:0], covered=False)
     known = sample_rows(np.vstack(visits), effort.pool_steps // _POOL_STEPS_EACH + 1, rng)
-    pool = np.vstack([known, before.pool]) if before else known
-    pool = grow_pool(simulator, pool, effort.pool_steps, rng)
+    pool = grow_pool(simulator, known, before.pool if before else known, effort.pool_steps, rng)
     covered = simulator.contract.has_sampler or (before is not None and before.covered)
     covered = covered or holds_news(simulator, sample_rows(pool, len(known), rng), known, rng)
     return Ground(visits, pool, covered)
@@ -100,13 +100,16 @@ def plan_round(
         [sample_rows(visited, 3 * effort.probes, rng), sample_rows(far, effort.probes, rng)]
     )
     scenarios = find_scenarios(simulator, probed, effort, rng)
-    draws = 1 if scenarios is None else len(scenarios.seeds)
-    calls_each = simulator.contract.num_actions * draws + CHOICE
+    actions = simulator.contract.num_actions
+    branching = count_outcomes(simulator, visited) if scenarios is None else len(scenarios.seeds)
+    each = np.array(
+        [actions * (1 if scenarios is None else branching) + CHOICE, actions * branching]
+    )
     if isinstance(objective, FiniteHorizon):
         share = max(1 / objective.horizon, _STAGE_SHARE)
-        count = int(share * effort.anchors(calls_each * share * objective.horizon))
+        count = int(share * effort.anchors(*each * share * objective.horizon))
         return _staged(simulator, ground, scenarios, max(count, 4), rng)
-    count = effort.anchors(calls_each)
+    count = effort.anchors(*each)
     near = one_step_from(simulator, visited, CHOICE * count, rng)
     anchors, chart = choose_anchors(simulator, visited, near, far, count, rng)
     if guide is not None:

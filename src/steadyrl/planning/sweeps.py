@@ -11,16 +11,22 @@ from ..simulation.simulator import Simulator
 from .anchor_policy import AnchorPolicy, Stage, going_on, stop_rewards
 from .branches import Branches, Table, row_max
 from .chart import Chart
-from .fixed_point import Solution, discounted_values
+from .fixed_point import Solution, count_down, discounted_values
 from .stencil import Stencil
-from .tabular import PROMPT
+from .tabular import PROMPT, tables_kept
 
 # Average reward is planned at this discount: a horizon far longer than a simulation can check,
 # under which values stay finite even if interpolation cuts the anchors into separate classes.
 _FAR_SIGHTED = 1 - 1e-6
 # Sweeps have settled when no value moves by more than this share of the rewards' spread.
 _ACCURACY = 2e-4
-_SWEEPS = 320
+# Sweeps that each rung of the ladder gets: more when they are cheap, up to this many products.
+_SWEEPS, _MOST_SWEEPS, _SWEEP_WORK = 320, 5000, 2e8
+# Past this many actions, the best is found at the anchors and interpolated, rather than each one.
+# That takes a fraction of the time, and actions so finely graded leave no sharp kinks to miss.
+MANY_ACTIONS = 24
+# An episodic policy holds tables of at most this many numbers in all.
+_CLOCK_NUMBERS = 1 << 24
 
 
 @dataclass(frozen=True)
@@ -28,7 +34,7 @@ class Successors:
     """The states that anchors lead to, ready to be valued under any table of anchor values."""
 
     stencil: Stencil
-    barred: Table  # −inf for actions that are forbidden or stop, and 0 for the rest
+    barred: Table | None  # −inf for actions that are forbidden or stop, and 0 for the rest
     stopping: np.ndarray  # the best reward for stopping, or −inf
     stops: np.ndarray
 
@@ -39,7 +45,8 @@ class Successors:
         view = simulator.view(states)
         stopping = stop_rewards(simulator, view, stops).max(1, initial=-np.inf)
         stencil = chart.locate(view, simulator.workers)
-        return cls(stencil, np.where(view.allowed & ~stops, 0, -np.inf), stopping, stops)
+        barred = np.where(view.allowed & ~stops, 0, -np.inf) if len(stops) <= MANY_ACTIONS else None
+        return cls(stencil, barred, stopping, stops)
 
     def values(self, table: Table) -> np.ndarray:
         going = self.stencil.temper(self._hoped(table), going_on(table, self.stops))
@@ -51,6 +58,8 @@ class Successors:
         return self._hoped(table) > average + 1e-9 * np.abs(table).max()
 
     def _hoped(self, table: Table) -> np.ndarray:
+        if self.barred is None:
+            return self.stencil.extend(going_on(table, self.stops))
         values = self.stencil.extend(table)
         values += self.barred
         return row_max(values)
@@ -100,9 +109,11 @@ def sweep_stationary(
         slack = tolerance / (1 - discount) + 1e-9 * max(-low, high)
         return Solution(table, settled and branches.best(table).min() >= low - slack)
 
-    ladder = [(free.stencil, 1), (free.stencil.flat(), 1), (free.stencil.convex(), 8)]
+    work = (len(states) + 1) * min(len(stops), MANY_ACTIONS)
+    sweeps = int(np.clip(_SWEEP_WORK / work, _SWEEPS, _MOST_SWEEPS))
+    ladder = [(free.stencil, 1), (free.stencil.flat(), 1), (free.stencil.convex(), 4)]
     for stencil, patience in ladder:
-        table, settled = solve(replace(free, stencil=stencil), patience * _SWEEPS)
+        table, settled = solve(replace(free, stencil=stencil), patience * sweeps)
         if settled:
             break
     if isinstance(objective, Average):
@@ -118,14 +129,16 @@ def sweep_episodic(simulator: Simulator, chart: Chart, branches: Branches, state
     assert isinstance(objective, Episodic)
     stops = known_stops(simulator, branches)
     successors = Successors.of(simulator, states, chart, stops)
-    table, stages = np.zeros_like(branches.rewards), []
-    for to_go in range(1, objective.max_steps + 1):
-        values = successors.values(table) if stages else np.zeros(len(states))
-        floor = _limits(branches, False, to_go)[0]
-        before, table = table, chart.filled(np.maximum(branches.backup(values, PROMPT), floor))
-        stages.append(Stage(table, stops, floor))
-        if np.allclose(before, table, 1e-13, 0):
-            break
+    worst, first = _limits(branches, False, 1)[0], chart.filled(branches.rewards)
+
+    def backup(table: Table, to_go: int) -> Table:
+        values = branches.backup(successors.values(table), PROMPT)
+        return chart.filled(np.maximum(values, worst * to_go))
+
+    room = min(tables_kept(objective), max(_CLOCK_NUMBERS // first.size, 2))
+    tables = count_down(first, backup, objective.max_steps, room)
+    stages = [Stage(table, stops, worst * to_go) for to_go, table in enumerate(tables[:-1], 1)]
+    stages.append(Stage(table := tables[-1], stops, worst * objective.max_steps))
     policy = AnchorPolicy(simulator, (chart,), tuple(stages))
     return Sweep(policy, successors.stencil.norms, _share(successors.capped(table)))
 

@@ -14,7 +14,7 @@ from ..simulation.simulator import Simulator
 from .anchor_policy import AnchorPolicy, Stage
 from .branches import Branches, Starts, Table, branch_out, joined
 from .chart import Chart
-from .fixed_point import discounted_values
+from .fixed_point import count_down, discounted_values
 from .noise import Scenarios
 from .rows import RowIndex
 
@@ -29,6 +29,8 @@ _SWEEPS, _IMPROVEMENTS = 1000, 1000
 _ACCURACY = 1e-10
 # States that are expanded between two checks of the limits.
 _BATCH = 8192
+# With more steps to go than this, an episodic policy acts as at the start.
+_LONGEST_CLOCK = 1024
 
 
 class Closure(NamedTuple):
@@ -67,6 +69,12 @@ def close(
     return Closure(index.rows[:done], branches, np.bincount(first, starts.chances, done))
 
 
+def tables_kept(objective: Objective) -> int:
+    """The most tables of action values that a policy holds."""
+    limit = step_limit(objective) or 1
+    return min(limit, _LONGEST_CLOCK) if isinstance(objective, Episodic) else limit
+
+
 def count_outcomes(simulator: Simulator, states: Rows) -> int:
     """How many outcomes the model lists for an action, padding included."""
     first = states[:1]
@@ -98,13 +106,12 @@ def _stage(branches: Branches, table: Table) -> Stage:
 def _backward(branches: Branches, objective: Objective) -> list[Table]:
     """Action values with 1, 2, ... steps to go, until the limit or until they stop changing."""
     discount = PROMPT if isinstance(objective, Episodic) else objective.discount
-    values, tables = np.zeros(len(branches.rewards)), []
-    for _ in range(step_limit(objective) or 0):
-        tables.append(branches.backup(values, discount))
-        before, values = values, branches.best(tables[-1])
-        if np.allclose(before, values, 1e-14, 0):
-            break
-    return tables
+    return count_down(
+        branches.rewards,
+        lambda table, _: branches.backup(branches.best(table), discount),
+        step_limit(objective) or 1,
+        tables_kept(objective),
+    )
 
 
 def _stationary(closure: Closure, objective: Objective) -> Table:

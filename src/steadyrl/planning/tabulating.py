@@ -2,16 +2,20 @@
 
 import numpy as np
 
+from ..objectives import step_limit
 from ..simulation.layout import Rows
 from ..simulation.simulator import Simulator
+from .anchors import sample_rows
 from .branches import find_starts
 from .effort import Effort
 from .rounds import Ground, find_scenarios
-from .tabular import Closure, close, count_outcomes
+from .tabular import Closure, close, count_outcomes, tables_kept
 
 # Past these, listing states is no quicker than interpolating between some of them.
 _MOST_STATES, _DEEPEST = 30_000, 500
-_START_DRAWS = 4096
+# The tables of all stages together: 400 MB.
+_MOST_NUMBERS = 5e7
+_START_DRAWS, _SEEN = 4096, 256
 # Few seeds find the states. Then as many as the calls allow, up to the most, weigh the chances.
 _SCOUTING_SCENARIOS, _MOST_SCENARIOS = 32, 4096
 
@@ -24,17 +28,20 @@ def tabulate(
     starts = find_starts(simulator, draws, rng)
     if len(starts.states) > draws / 2 and not starts.exact:
         return None
-    actions = simulator.contract.num_actions
+    actions, objective = simulator.contract.num_actions, simulator.contract.objective
 
-    def attempt(known: Rows, count: int, effort: Effort) -> Closure | None:
-        scenarios = find_scenarios(simulator, known, effort, rng, count)
-        each = count_outcomes(simulator, known) if scenarios is None else len(scenarios.seeds)
+    def attempt(probed: Rows, count: int, effort: Effort) -> Closure | None:
+        scenarios = find_scenarios(simulator, probed, effort, rng, count)
+        each = count_outcomes(simulator, probed) if scenarios is None else len(scenarios.seeds)
         most = min(_MOST_STATES, effort.calls / (actions * each))
+        most = min(most, _MOST_NUMBERS / (actions * tables_kept(objective)))
+        # Known states shorten the search, but must not be stepped past a step limit.
+        known = probed[:0] if step_limit(objective) else probed
         return close(
             simulator, starts, known, scenarios, lambda found, far: found <= most and far < _DEEPEST
         )
 
-    seen = np.vstack([ground.pool, ground.visits[-1]])
+    seen = np.vstack([ground.pool, sample_rows(np.vstack(ground.visits), _SEEN, rng)])
     count = int(np.clip(np.sqrt(calls) / 16, 4, _SCOUTING_SCENARIOS))
     rough = attempt(seen, count, Effort(calls, 0))
     if rough is None or simulator.contract.has_outcomes:
