@@ -9,6 +9,7 @@ import multiprocessing
 import resource
 import tempfile
 import time
+import warnings
 
 import numpy as np
 
@@ -70,6 +71,7 @@ def weights(anchors=500, queries=20_000):
 
 
 def learning(steps=20_000, runs=32):
+    warnings.filterwarnings("ignore", ".* runs diverged")  # their steps cost the same
     sr.learn(sr.problems.PuckWorld(), sr.SmdPomdp(), steps=steps, runs=runs)
 
 

@@ -58,7 +58,7 @@ def workers(request, cluster, client, monkeypatch):
 def sharing_all(monkeypatch):
     """Workers get even the quick calls of these tests, unless a batch is tiny."""
     monkeypatch.setattr("steadyrl.simulation.managed._CHEAP_CALL", 1e-9)
-    monkeypatch.setattr("steadyrl.simulation.managed._DISPATCH_SECONDS", 2e-3)
+    monkeypatch.setattr("steadyrl.simulation.managed._DISPATCH_SECONDS", 1e-3)
 
 
 class Homesick(Drift):
@@ -161,6 +161,7 @@ def test_cutting_a_batch_up_changes_nothing(monkeypatch):
     monkeypatch.setattr("steadyrl.simulation.managed._DISPATCH_SECONDS", 0)
     seeds, states = np.arange(20, dtype=np.uint64), np.arange(12.0)[:, None]
     actions, whole = np.arange(12) % 3, HostSimulator(Ragged())
+    monkeypatch.setattr("steadyrl.simulation.managed._OWN_ROWS", 2)
     with managed(whole, Seven(), Journal()) as cut:
         for ask in (
             lambda simulator: simulator.reset(seeds),

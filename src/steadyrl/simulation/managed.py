@@ -31,7 +31,7 @@ _BRIEF_SECONDS = 0.5
 # Without it, a batch takes about this long to go out and come back. A quicker one stays here.
 _DISPATCH_SECONDS = 0.008
 # So do calls this quick, since copying them between processes costs nearly as much as they do.
-_CHEAP_CALL = 5e-5
+_CHEAP_CALL = 1e-4
 
 
 class Journal:
@@ -64,6 +64,7 @@ class ManagedSimulator(HostSimulator):
         self._here = HostSimulator(model)
         self._there = workers.resident(partial(HostSimulator, model), model)
         self._paces: dict[str, float] = {}  # the latest seconds per row, for each kind of request
+        self._dear: set[str] = set()  # the kinds whose calls have proved not to be cheap
         self._recalled_seconds = 0.0
 
     def release(self) -> None:
@@ -116,9 +117,14 @@ class ManagedSimulator(HostSimulator):
         """The answers for some leading rows: one piece computed here, or all rows by workers."""
         count, workers, pace = len(rows[0]), self.workers, self._paces.get(kind, 0.0)
         spared = count - math.ceil(count / workers.count)
-        if pace < _CHEAP_CALL or pace * spared < _DISPATCH_SECONDS:
+        worthwhile = pace > _CHEAP_CALL and pace * spared > _DISPATCH_SECONDS
+        if not worthwhile or kind not in self._dear:
             most = min(math.ceil(_OWN_SECONDS / pace), _OWN_ROWS) if pace else 1
-            yield _timed(lambda: self._here, compute, whole, [row[:most] for row in rows])
+            part, seconds = _timed(lambda: self._here, compute, whole, [row[:most] for row in rows])
+            # The pace of a small batch is mostly overhead, so only a large one can show this.
+            if worthwhile and seconds > max(_DISPATCH_SECONDS, _CHEAP_CALL * len(part[0])):
+                self._dear.add(kind)
+            yield part, seconds
             return
         # Every worker gets the same number of pieces, so that none is left waiting.
         number = min(
