@@ -40,7 +40,7 @@ class Policy(ABC):
 
     @property
     def cost(self) -> float:
-        """Nominal seconds for one decision in a batch. A dear policy is simulated for fewer steps."""
+        """Nominal seconds for one decision in a batch. A dear policy is simulated less."""
         return 0.0
 
     @abstractmethod

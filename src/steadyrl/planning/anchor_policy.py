@@ -48,7 +48,7 @@ class AnchorPolicy(GreedyPolicy):
     `charts` and `stages` are listed by steps to go, from 1. The last of each serves for any more.
     """
 
-    observer: Simulator
+    observer: Simulator  # pyright: ignore[reportIncompatibleVariableOverride]
     charts: tuple[Chart, ...]
     stages: tuple[Stage, ...]
 

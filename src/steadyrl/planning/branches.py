@@ -44,7 +44,7 @@ class Branches(NamedTuple):
     def stops(self) -> Bool[np.ndarray, " actions"]:
         """The actions that always end the episode, for a reward without noise."""
         stopping = self.sure & (self.ends > 1 - 1e-9)
-        return (stopping | ~self.allowed).all(0) & self.allowed.any(0)
+        return np.all(stopping | ~self.allowed, axis=0) & np.any(self.allowed, axis=0)
 
 
 def row_max(table: Table) -> np.ndarray:
@@ -87,7 +87,7 @@ def branch_out(
     merged = _stacked(parts, len(successors))
     starts = merged.indptr[np.append(0, np.cumsum(allowed))]
     chances = sparse.csr_array(
-        (merged.data, merged.indices, starts), (allowed.size, merged.shape[1])
+        (merged.data, merged.indices, starts), (allowed.size, len(successors))
     )
     rewards, ends, sure = (part.reshape(allowed.shape) for part in (rewards, ends, sure))
     return Branches(rewards, chances, ends, sure.astype(bool), allowed, truncates)
@@ -134,5 +134,5 @@ def _outcomes(
 
 def _stacked(parts: Sequence[sparse.csr_array], columns: int) -> sparse.csr_array:
     for part in parts:
-        part.resize((part.shape[0], columns))
+        part.resize((len(part.indptr) - 1, columns))
     return sparse.csr_array(sparse.vstack(parts, "csr"))

@@ -70,7 +70,7 @@ class Chart:
     def beyond(self, view: View) -> np.ndarray:
         """Which observations have a feature outside the anchors' range."""
         low, high = self._range
-        return ((view.features < low) | (view.features > high)).any(1)
+        return np.any((view.features < low) | (view.features > high), axis=1)
 
     def locate(self, view: View, workers: Workers) -> Stencil:
         points, matched, trend = self.frame(view.features), self._matched, self._trend

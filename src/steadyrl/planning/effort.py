@@ -60,6 +60,6 @@ class Effort:
         return int(min(0.05 * self.calls, 30_000))
 
     def judging_steps(self, cost: float) -> int:
-        """For a policy that takes `cost` seconds a step. Early rounds differ widely, and need few."""
+        """For a policy that takes `cost` seconds a step. Early rounds differ widely: few do."""
         wanted = _JUDGING_STEPS * (1 if self.level < 2 else 4)
         return int(min(0.25 * self.calls, wanted, max(_JUDGING_SECONDS / cost, _JUDGING_STEPS)))

@@ -61,9 +61,9 @@ class Exact(Planner):
         closure = close(simulator, starts, others, None, fits)
         if closure is None:
             raise SteadyError(
-                f"{contract.name} has too many states to solve exactly: more than the {most:,} that "
-                f"fit in {self.gigabytes:g} GB of memory, or new ones after {_DEEPEST:,} steps. Use "
-                "the default method, bound the state, or raise Exact(gigabytes=...)."
+                f"{contract.name} has too many states to solve exactly: more than the {most:,} "
+                f"that fit in {self.gigabytes:g} GB of memory, or new ones after {_DEEPEST:,} "
+                "steps. Use the default method, bound the state, or raise Exact(gigabytes=...)."
             )
         job.report(f"solving {len(closure.states):,} states")
         policy, values = solve_closure(simulator, closure)

@@ -25,7 +25,7 @@ _SLOW_GROWTH = 0.5
 _ASSURANCE, _BLIND_ASSURANCE, _BLIND = 14.0, 22.0, 0.03
 # No round is started that would take longer than this, or pass this level of 32,768 anchors.
 _LONGEST_ROUND, _TOP_LEVEL = 150.0, 7
-# Nominal seconds: of a round's fixed costs, and of branching and sweeps for each successor's action.
+# Nominal seconds: a round's fixed costs, and branching and sweeps for each successor's action.
 _OVERHEAD, _SWEEPING = 0.5, 1e-6
 _LEAST_CALLS, _USUAL_EPISODE = 2000, 500
 

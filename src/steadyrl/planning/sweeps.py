@@ -20,7 +20,7 @@ from .tabular import PROMPT, tables_kept
 _FAR_SIGHTED = 1 - 1e-6
 # Sweeps have settled when no value moves by more than this share of the rewards' spread.
 _ACCURACY = 2e-4
-# Sweeps that each rung of the ladder gets: more when they are cheap, up to this many products.
+# Sweeps before a fallback: more when they are cheap, up to this many products.
 _SWEEPS, _MOST_SWEEPS, _SWEEP_WORK = 320, 5000, 2e8
 # Past this many actions, the best is found at the anchors and interpolated, rather than each one.
 # That takes a fraction of the time, and actions so finely graded leave no sharp kinks to miss.
@@ -90,7 +90,7 @@ def sweep_stationary(
     """
     objective = simulator.contract.objective
     discount = _FAR_SIGHTED if isinstance(objective, Average) else objective.discount
-    endless = restart.any() or not branches.ends.any()
+    endless = bool(restart.any() or not branches.ends.any())
     stops = known_stops(simulator, branches)
     free = Successors.of(simulator, states, chart, stops)
     rewards = branches.rewards[branches.allowed]
@@ -100,7 +100,7 @@ def sweep_stationary(
     def solve(successors: Successors, sweeps: int) -> Solution:
         def backup(table: Table) -> Table:
             values = successors.values(table)
-            return chart.filled(branches.backup(values, discount, restart @ values))
+            return chart.filled(branches.backup(values, discount, float(restart @ values)))
 
         start, tolerance = np.zeros_like(branches.rewards), _ACCURACY * spread
         table, settled = discounted_values(
@@ -111,11 +111,11 @@ def sweep_stationary(
 
     work = (len(states) + 1) * min(len(stops), MANY_ACTIONS)
     sweeps = int(np.clip(_SWEEP_WORK / work, _SWEEPS, _MOST_SWEEPS))
-    ladder = [(free.stencil, 1), (free.stencil.flat(), 1), (free.stencil.convex(), 4)]
-    for stencil, patience in ladder:
-        table, settled = solve(replace(free, stencil=stencil), patience * sweeps)
-        if settled:
-            break
+    table, settled = solve(free, sweeps)
+    if not settled:
+        table, settled = solve(replace(free, stencil=free.stencil.flat()), sweeps)
+    if not settled:
+        table, settled = solve(replace(free, stencil=free.stencil.convex()), 4 * sweeps)
     if isinstance(objective, Average):
         level = np.median(branches.best(table))
         table, low = table - level, low - level

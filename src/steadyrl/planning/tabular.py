@@ -120,7 +120,7 @@ def _stationary(closure: Closure, objective: Objective) -> Table:
     restart = closure.start * average
 
     def backup(values: np.ndarray) -> Table:
-        return branches.backup(values, discount, restart @ values)
+        return branches.backup(values, discount, float(restart @ values))
 
     tolerance = _ACCURACY * np.abs(branches.rewards).max()
     values, settled = discounted_values(

@@ -69,7 +69,9 @@ class Rule(Policy):
         actions = actions.reshape(count, *low.shape)
         inside = ((low <= actions) & (actions <= high)).reshape(count, -1).all(1)
         if contract.action_bounds is not None:
-            self._require(np.isfinite(actions).reshape(count, -1).all(1), view, actions, "finite")
+            self._require(
+                np.all(np.isfinite(actions).reshape(count, -1), axis=1), view, actions, "finite"
+            )
             return np.clip(actions, low, high)
         self._require(inside & (actions % 1 == 0), view, actions, f"an index from 0 to {high}")
         actions = actions.astype(int)

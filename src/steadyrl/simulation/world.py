@@ -62,11 +62,11 @@ class World(ABC):
         """The checked view of some observations."""
         features, allowed = self.describe(observations)
         self._require(
-            np.isfinite(features).all(1), observations, "has features that are not finite"
+            np.all(np.isfinite(features), axis=1), observations, "has features that are not finite"
         )
         if self.contract.num_actions:
             problem = "allows no action; allow one, or end the episode with terminated=True"
-            self._require(allowed.any(1), observations, problem)
+            self._require(np.any(allowed, axis=1), observations, problem)
         return View(observations, features, allowed)
 
     def read(self, observations: Any) -> View:
