@@ -41,7 +41,7 @@ def smd(
     decay: float = 0.99,
     *,
     least_gain: float = 1e-8,
-    most_gain: float = 1.0,
+    most_gain: float = 0.03,
 ) -> optax.GradientTransformationExtraArgs:
     """Gradient descent in which every parameter's step size adapts by stochastic meta-descent.
 
@@ -65,7 +65,8 @@ def smd(
         meta_gain: μ, about the relative change of a gain in one step. With 0, this is RMSprop.
         decay: λ. Gains are judged by their effect over about 1 / (1 − λ) steps.
         least_gain: no gain falls below this. One that starts below it can only rise.
-        most_gain: no gain starts or rises above this.
+        most_gain: no gain starts or rises above this. The default suits parameters of about unit
+            size: much more can saturate a network's units before SMD has noticed.
     """
     require_within(0, math.inf, gain=gain, least_gain=least_gain)
     require_within(least_gain, math.inf, most_gain=most_gain)
