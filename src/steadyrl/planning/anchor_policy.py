@@ -53,6 +53,10 @@ class AnchorPolicy(GreedyPolicy):
     stages: tuple[Stage, ...]
 
     @property
+    def anchors(self) -> int:
+        return sum(len(chart.features) for chart in self.charts)
+
+    @property
     def cost(self) -> float:
         return max(chart.cost for chart in self.charts)
 

@@ -53,9 +53,8 @@ class Chart:
     def cost(self) -> float:
         """Nominal seconds to locate one query."""
         rows, nodes = self._matched + 1, min(len(self.features), _MOST_NODES)
-        return 1e-6 * (
-            1.5 + 0.15 * rows**2 + 1e-4 * (rows + 6) * nodes + 0.1 * self.features.shape[1]
-        )
+        searching, solving = 1e-4 * (rows + 6) * nodes, 0.15 * rows**2 + 2e-6 * rows**6
+        return 1e-6 * (1.5 + searching + solving + 0.1 * self.features.shape[1])
 
     def focused(self, values: np.ndarray) -> "Chart":
         """The same anchors, with distance measured by how these values of theirs vary."""

@@ -12,7 +12,7 @@ import numpy as np
 from .noise import Trial
 
 # The first round's anchors, unless they would have more than so many successors to hold and solve.
-_FIRST_ANCHORS, _FIRST_SUCCESSORS = 256, 1e6
+FIRST_ANCHORS, _FIRST_SUCCESSORS = 256, 1e6
 # Seeds for each state-action pair. They are nearly free when successors merge.
 _SCENARIOS_PER_DIMENSION, _LEAST_SCENARIOS, _MOST_SCENARIOS, _MERGING_SCENARIOS = 24, 32, 128, 192
 # Seeds tried on each probe. Rare events down to about ten in this many are weighed well.
@@ -48,12 +48,12 @@ class Effort:
 
     def anchors(self, calls_each: float, successors_each: float) -> int:
         """How many anchors there is room for, given what each of them costs."""
-        wanted = min(_FIRST_ANCHORS, _FIRST_SUCCESSORS / successors_each) * 2**self.level
+        wanted = min(FIRST_ANCHORS, _FIRST_SUCCESSORS / successors_each) * 2**self.level
         return int(max(min(0.5 * self.calls / calls_each, wanted), 4))
 
     @property
     def exploring_steps(self) -> int:
-        return int(min(0.05 * self.calls, 32 * _FIRST_ANCHORS * 2**self.level))
+        return int(min(0.05 * self.calls, 32 * FIRST_ANCHORS * 2**self.level))
 
     @property
     def pool_steps(self) -> int:
