@@ -30,7 +30,7 @@ def rate():
 def memory(file, optimum, steps, runs):
     model = sr.read_pomdp(file)
     policies = sr.learn(model, steps=int(steps), runs=int(runs)).policies
-    found = [sr.evaluate(model, policy, seed=1, steps=2_000_000) for policy in policies]
+    found = [sr.evaluate(model, policy, seed=1, steps=1_000_000) for policy in policies]
     near = sum(value.mean >= 0.95 * float(optimum) for value in found)
     print(*found, f"{near} of {runs} within 5% of {optimum}", sep="\n")
 
