@@ -12,7 +12,7 @@ from .rounds import Ground, find_scenarios
 from .tabular import Closure, close, count_outcomes, tables_kept
 
 # Past these, listing states is no quicker than interpolating between some of them.
-_MOST_STATES, _DEEPEST = 30_000, 500
+_MOST_STATES, _MOST_OUTCOMES, _DEEPEST = 30_000, 3e7, 500
 # The tables of all stages together: 400 MB.
 _MOST_NUMBERS = 5e7
 _START_DRAWS, _SEEN = 4096, 256
@@ -32,9 +32,11 @@ def tabulate(
 
     def attempt(probed: Rows, count: int, effort: Effort) -> Closure | None:
         scenarios = find_scenarios(simulator, probed, effort, rng, count)
-        each = count_outcomes(simulator, probed) if scenarios is None else len(scenarios.seeds)
-        most = min(_MOST_STATES, effort.calls / (actions * each))
-        most = min(most, _MOST_NUMBERS / (actions * tables_kept(objective)))
+        if scenarios is None:
+            pairs = min(effort.calls, _MOST_OUTCOMES / count_outcomes(simulator, probed))
+        else:
+            pairs = effort.calls / len(scenarios.seeds)
+        most = min(_MOST_STATES, min(pairs, _MOST_NUMBERS / tables_kept(objective)) / actions)
         # Known states shorten the search, but must not be stepped past a step limit.
         known = probed[:0] if step_limit(objective) else probed
         return close(
