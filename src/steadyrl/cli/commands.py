@@ -102,6 +102,9 @@ def learn(
     as_json: AsJson = False,
 ) -> None:
     """Learn from a stream of experience."""
+    from ..learning.fusing import fuse_loops
+
+    fuse_loops()
     from .solving import Output, run_learn
     from .sources import Source
 

@@ -8,14 +8,12 @@ from contextlib import contextmanager
 
 import jax
 
+from ..learning.fusing import fuse_loops
 from ..simulation.workers import hired
 from .reproduction import Mapper
 
 # Each process loads its own JAX, at about half a gigabyte.
 _MOST_WORKERS = 4
-# XLA fuses a whole loop into one kernel only below a size that it reads once for each process.
-# Lifting that limit makes the published learners two to five times as fast.
-_FUSE_LOOPS = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=100000000"
 
 
 @contextmanager
@@ -43,5 +41,5 @@ def _prepare() -> None:
     if os.name == "posix":
         # A signal to the whole group would kill an idle worker with the pool's lock in hand.
         os.setpgrp()
-    os.environ.setdefault("XLA_FLAGS", _FUSE_LOOPS)
+    fuse_loops()
     jax.config.update("jax_platforms", "cpu")
