@@ -12,7 +12,9 @@ from sklearn.ensemble import ExtraTreesRegressor
 from .entrant import enter, offer
 from .inventory import MEAN_DEMAND, ORDERS, QUANTILES, Inventory
 
-STATES, DEMANDS, TREES, LEAF, DISCOUNT, EXPLORATION = 4000, 4, 20, 5, 0.95, 0.2
+STATES, DEMANDS, TREES, LEAF, DISCOUNT, EXPLORATION = 4000, 4, 20, 8, 0.95, 0.2
+# The share of states emptied in each iteration. Without it, the policy can forget how to start.
+RESTARTS = 0.02
 
 
 def features(states):
@@ -21,7 +23,7 @@ def features(states):
 
 
 def solve(problem, seed, lead_time):
-    rng, inventory = np.random.default_rng(seed), Inventory(lead_time, np)
+    rng, inventory = np.random.default_rng(seed), Inventory(lead_time)
     forest = ExtraTreesRegressor(TREES, min_samples_leaf=LEAF, random_state=seed)
     states, shape = rng.integers(ORDERS, size=(STATES, lead_time)), (STATES, ORDERS, DEMANDS)
 
@@ -39,9 +41,11 @@ def solve(problem, seed, lead_time):
             targets = targets + DISCOUNT * forest.predict(features(after)).max(1).reshape(shape)
         forest.fit(features(states), targets.mean(2))
         offer(act, iteration * targets.size)
-        explores = rng.random(STATES) < EXPLORATION
+        # Values say nothing about an order until it has had time to arrive.
+        explores = rng.random(STATES) < max(EXPLORATION, 1 - iteration / (3 * lead_time))
         orders = np.where(explores, rng.integers(ORDERS, size=STATES), act(states))
         states, _ = inventory.period(states, orders, rng.poisson(MEAN_DEMAND, STATES))
+        states[rng.random(STATES) < RESTARTS] = 0
 
 
 if __name__ == "__main__":

@@ -21,15 +21,15 @@ ORDERS, QUANTILES = newsvendor(1) + 1, distribution(1)
 class Inventory:
     """States are on the last axis: the stock, then the orders on their way."""
 
-    def __init__(self, lead_time, xp):
-        self.most, self.xp = newsvendor(lead_time + 1), xp
+    def __init__(self, lead_time):
+        self.most = newsvendor(lead_time + 1)
 
     def permitted(self, states, orders):
-        return self.xp.clip(self.most - states.sum(-1), 0, orders)
+        return (self.most - states.sum(-1)).clip(0, orders)
 
     def period(self, states, orders, demands):
         """The next states and the rewards, for lead times from 2."""
-        xp, surplus = self.xp, states[..., 0] - demands
+        xp, surplus = states.__array_namespace__(), states[..., 0] - demands
         left, orders = xp.maximum(surplus, 0), self.permitted(states, orders)
         parts = (left + states[..., 1])[..., None], states[..., 2:], orders[..., None]
         return xp.concatenate(parts, -1), -left - PENALTY * (left - surplus)

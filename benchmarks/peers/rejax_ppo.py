@@ -38,7 +38,7 @@ class LostSales(environment.Environment):
     """It never ends. Observations and rewards are brought near zero mean and unit size."""
 
     def __init__(self, lead_time):
-        self.inventory, self.lead_time = Inventory(lead_time, jnp), lead_time
+        self.inventory, self.lead_time = Inventory(lead_time), lead_time
 
     def get_obs(self, state):
         return 2 * (state / MEAN_DEMAND - 1)
