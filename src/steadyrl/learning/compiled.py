@@ -13,7 +13,8 @@ from jaxtyping import Array
 
 from .. import contract
 from ..model import Model
-from ..simulation.tracing import cast_like, example_state, explain_tracing, typed_step
+from ..simulation.splitting import Fixed, Split
+from ..simulation.tracing import cast_like, explain_tracing, typed_step
 from .arrays import select
 from .batching import Batching, OneRun, RunsLast
 from .driver import Driver, Fault, Reading, Runs, as_key, on_one_core, reading, run_seed
@@ -72,7 +73,7 @@ class CompiledDriver(Driver):
         self.group_size = max(min(runs, largest), 1)
         self.chunk = max(min(_CHUNK_STEPS // self.block_steps, _CHUNK_BYTES // run_bytes), 1)
         batching = OneRun() if self.group_size == 1 else RunsLast() if online else Batching()
-        self._program = Program(model, learner, task, batching, example_state(model))
+        self._program = Program(*Split.of(model), learner, task, batching)
 
     def start(self, seed: int, runs: Sequence[int]) -> Runs:
         # The last group is padded, so that every run goes through the same program.
@@ -112,11 +113,16 @@ class CompiledDriver(Driver):
 class Program(eqx.Module):
     """The pieces of the loop. All but `block` and `tick` are written for one run."""
 
-    model: Model
+    arrays: list[Array]
+    fixed: Fixed
+    example: Any
     learner: Any
     task: Task
     batching: Batching
-    example: Any
+
+    @property
+    def model(self) -> Model:
+        return self.fixed.join(self.arrays)
 
     @property
     def ticks(self) -> int:

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -16,7 +15,8 @@ from ..model import Model, Step
 from ..policy import View
 from .layout import Layout, Rows
 from .simulator import Seeds, Simulator, Transitions
-from .tracing import cast_like, example_action, example_state, explain_tracing, typed_step, zeros_of
+from .splitting import Fixed, Split
+from .tracing import cast_like, example_action, explain_tracing, typed_step, zeros_of
 
 # Every call has one of these sizes, so that a function compiles at most twice. The small one
 # costs little more than a call's overhead; the large one still fits a CPU's cache.
@@ -32,15 +32,11 @@ class CompiledSimulator(Simulator):
 
     def __init__(self, model: Model) -> None:
         self.model, self.contract = model, Contract.of(model)
-        arrays, rest = eqx.partition(model, eqx.is_array)
-        self._arrays, structure = jax.tree.flatten(jax.device_put(arrays))
-        static, static_structure = jax.tree.flatten(rest)
-        self._static = (structure, tuple(static), static_structure)
+        self._arrays, self._fixed, example = Split.of(model)
         self._action = example_action(self.contract)
-        self.layout = self.observation_layout = Layout(example_state(model))
+        self.layout = self.observation_layout = Layout(example)
         if self.contract.observes:
-            with explain_tracing(model):
-                seen = jax.eval_shape(partial(contract.observe, model), self.layout.example)
+            seen = jax.eval_shape(partial(_observe, self._fixed.join(self._arrays)), example)
             self.observation_layout = Layout(zeros_of(seen))
         self._plain = not any(contract.provides(model, name) for name in ("features", "allowed"))
 
@@ -90,7 +86,7 @@ class CompiledSimulator(Simulator):
         return Transitions(states, steps.reward.astype(float), steps.terminated, steps.truncated)
 
     def _run(self, kernel: Callable, batches: list[Any], *shared: Any, size: int = 0) -> Any:
-        call = partial(_call, kernel, self._static, self._arrays, shared)
+        call = partial(_call, kernel, self._fixed, self._arrays, shared)
         with explain_tracing(self.model):
             return in_fixed_sizes(call, batches, size)
 
@@ -122,10 +118,9 @@ def _key(data: jax.Array) -> jax.Array:
 
 
 @partial(jax.jit, static_argnums=(0, 1))
-def _call(kernel: Callable, static: tuple, arrays: list, shared: tuple, batches: list) -> Any:
+def _call(kernel: Callable, fixed: Fixed, arrays: list, shared: tuple, batches: list) -> Any:
     """Batch a kernel. The model comes split, which is far quicker to dispatch than a module."""
-    structure, leaves, static_structure = static
-    model = eqx.combine(structure.unflatten(arrays), static_structure.unflatten(leaves))
+    model = fixed.join(arrays)
     return jax.vmap(lambda *one: kernel(model, *one, *shared))(*batches)
 
 

@@ -1,0 +1,81 @@
+"""A JAX model in two parts: arrays that compiled code is given, and all that is fixed in it."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from ..contract import Contract, observe, provides
+from ..model import Model
+from .tracing import example_action, example_state, explain_tracing
+
+
+@dataclass(frozen=True, eq=False)
+class _Unhashable:
+    """Holds a field such as a set. It equals no other, so its model is compiled afresh."""
+
+    value: Any
+
+
+@dataclass(frozen=True)
+class Fixed:
+    """What compiled code depends on. Models that agree on it share their compilations."""
+
+    structure: Any
+    leaves: tuple[Any, ...]  # None in the place of each array
+    behaviour: bytes = b""
+
+    def join(self, arrays: list[jax.Array]) -> Any:
+        given = iter(arrays)
+        leaves = (leaf.value if isinstance(leaf, _Unhashable) else leaf for leaf in self.leaves)
+        return self.structure.unflatten(next(given) if leaf is None else leaf for leaf in leaves)
+
+
+class Split(NamedTuple):
+    arrays: list[jax.Array]
+    fixed: Fixed
+    example: Any  # see `example_state`
+
+    @classmethod
+    def of(cls, model: Model) -> "Split":
+        leaves, structure = jax.tree.flatten(model)
+        arrays = jax.device_put([leaf for leaf in leaves if _is_traced(leaf)])
+        fixed = Fixed(structure, tuple(None if _is_traced(x) else _constant(x) for x in leaves))
+        example = example_state(fixed.join(arrays))
+        with explain_tracing(model):
+            behaviour = _behaviour(fixed, arrays, example, example_action(Contract.of(model)))
+        return cls(arrays, replace(fixed, behaviour=behaviour), example)
+
+
+def _is_traced(leaf: Any) -> bool:
+    numeric = isinstance(leaf, np.ndarray) and leaf.dtype.kind in "biufc"
+    return numeric or isinstance(leaf, jax.Array)
+
+
+def _constant(leaf: Any) -> Any:
+    """A NumPy scalar is a number like any other: it may give a shape, or decide an `if`."""
+    try:
+        hash(leaf)
+    except TypeError:
+        return _Unhashable(leaf)
+    return leaf.item() if isinstance(leaf, np.generic) else leaf
+
+
+def _behaviour(fixed: Fixed, arrays: list[jax.Array], state: Any, action: np.ndarray) -> bytes:
+    """A digest of what the model computes, which a global or a class attribute can change."""
+
+    def run(arrays: list[jax.Array], key: jax.Array, state: Any, action: jax.Array) -> Any:
+        model = fixed.join(arrays)
+        seen = observe(model, state)
+        names = (name for name in ("features", "allowed") if provides(model, name))
+        described = [getattr(model, name)(seen) for name in names]
+        return model.reset(key), model.step(key, state, action), seen, described
+
+    traced = jax.make_jaxpr(run)(arrays, jax.random.key(0), state, action)
+    digest = hashlib.sha256(str(traced).encode())
+    for constant in traced.consts:
+        is_key = jax.dtypes.issubdtype(jax.typeof(constant).dtype, jax.dtypes.prng_key)
+        digest.update(np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes())
+    return digest.digest()
