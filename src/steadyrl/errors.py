@@ -1,6 +1,7 @@
 """The errors that a user can cause."""
 
 from numbers import Integral
+from typing import Any
 
 
 class SteadyError(Exception):
@@ -11,3 +12,10 @@ def require_count(name: str, value: object, least: int = 1) -> None:
     """Refuse a setting that is not a whole number of at least `least`."""
     if not isinstance(value, Integral) or int(value) < least:
         raise SteadyError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+
+
+def as_count(name: str, value: Any) -> int:
+    """A positive whole number as a plain `int`, though it be written 1e6 or come from NumPy."""
+    value = int(value) if isinstance(value, float) and value.is_integer() else value
+    require_count(name, value)
+    return int(value)

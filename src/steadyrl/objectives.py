@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import ClassVar
 
-from .errors import SteadyError, require_count
+from .errors import SteadyError, as_count
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,7 @@ class Discounted:
                 f"Discounted needs a discount of at least 0 and below 1, not {self.discount!r}. "
                 "Without discounting, use Average(), Episodic(max_steps) or FiniteHorizon(horizon)."
             )
+        object.__setattr__(self, "discount", float(self.discount))
 
 
 @dataclass(frozen=True)
@@ -29,9 +30,10 @@ class FiniteHorizon:
     discount: float = 1.0
 
     def __post_init__(self) -> None:
-        require_count("FiniteHorizon's horizon", self.horizon)
+        object.__setattr__(self, "horizon", as_count("FiniteHorizon's horizon", self.horizon))
         if not (isinstance(self.discount, Real) and 0 <= self.discount <= 1):
             raise SteadyError(f"FiniteHorizon needs a discount from 0 to 1, not {self.discount!r}.")
+        object.__setattr__(self, "discount", float(self.discount))
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class Episodic:
     discount: ClassVar[float] = 1.0
 
     def __post_init__(self) -> None:
-        require_count("Episodic's max_steps", self.max_steps)
+        object.__setattr__(self, "max_steps", as_count("Episodic's max_steps", self.max_steps))
 
 
 Objective = Discounted | FiniteHorizon | Average | Episodic

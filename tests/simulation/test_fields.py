@@ -70,3 +70,27 @@ def test_an_unchanged_model_shares_its_compilations():
     for table in np.eye(2):
         world_of(Counted(table=table)).sample(np.zeros(1, np.uint64))
     assert len(traces) == 1
+
+
+class Clock(sr.NumpyModel):
+    num_actions = 2
+    objective = sr.Average()
+
+    def reset(self, rng):
+        return 0
+
+    def step(self, rng, state, action):
+        return sr.Step(1 - state, float(action == state))
+
+
+def test_a_rule_is_given_the_time_under_average_reward():
+    assert sr.evaluate(Clock(), lambda _, time: time % 2, steps=2e3).mean == 1
+
+
+def test_counts_may_be_numpy_integers_or_whole_floats(tmp_path):
+    model = Clock(objective=sr.FiniteHorizon(np.int64(3), np.float32(0.5)))
+    result = sr.plan(model, budget=sr.Budget(calls=2e4), evaluation_steps=1e2, out=tmp_path)
+    assert result.value.mean == 1.75
+    assert sr.load(tmp_path, model).act([0, 1], time=2).tolist() == [0, 1]
+    with pytest.raises(sr.SteadyError, match="whole number"):
+        sr.Budget(calls=2.5)

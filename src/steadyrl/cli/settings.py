@@ -5,8 +5,12 @@ import dataclasses
 import difflib
 import inspect
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from numbers import Real
 from typing import Any, get_args
+
+import jax
+import numpy as np
 
 from ..errors import SteadyError
 from ..model import NumpyModel, class_parameters
@@ -74,6 +78,17 @@ def _like(default: Any, name: str, text: str) -> Any:
         return value if isinstance(value, str) else text
     if isinstance(default, bool) and value not in (True, False):
         raise SteadyError(f"{name} must be true or false, not {text!r}.")
+    if isinstance(default, np.ndarray | jax.Array):
+        return _array(name, value)
+    if type(default) is int and isinstance(value, float) and value.is_integer():
+        return int(value)
     if isinstance(default, Real) and not isinstance(value, Real | None):
         raise SteadyError(f"{name} must be a number, such as {default}, not {text!r}.")
     return value
+
+
+def _array(name: str, value: Any) -> np.ndarray:
+    with suppress(ValueError):
+        if (array := np.array(value)).dtype.kind in "biuf":
+            return array
+    raise SteadyError(f"{name} must be an array of numbers, such as [1, 2], not {value!r}.")

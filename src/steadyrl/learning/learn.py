@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from ..errors import SteadyError, require_count
+from ..errors import SteadyError, as_count, require_count
 from ..model import Model
 from ..runs.checkpoints import Out, keeping
 from ..runs.progress import Progress, Reporter
@@ -62,9 +62,7 @@ def learn(
         raise SteadyError(
             f"method must be a learner, such as steadyrl.SmdActorCritic(), not {method!r}."
         )
-    steps = int(steps) if isinstance(steps, float) and steps.is_integer() else steps
-    require_count("steps", steps)
-    require_count("runs", runs)
+    steps, runs = as_count("steps", steps), as_count("runs", runs)
     require_count("seed", seed, least=0)
     if steps > _MOST_STEPS:
         raise SteadyError(f"A run can take at most {_MOST_STEPS:,} steps, not {steps:,}.")

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..errors import SteadyError, require_count
+from ..errors import SteadyError, as_count
 from ..policy import Policy
 from ..runs.checkpoints import Keeper
 from ..runs.progress import Progress, Reporter
@@ -27,7 +27,7 @@ class Budget:
 
     def __post_init__(self) -> None:
         if self.calls is not None:
-            require_count("A budget's calls", self.calls)
+            object.__setattr__(self, "calls", as_count("A budget's calls", self.calls))
         if self.seconds is not None and not (isinstance(self.seconds, Real) and self.seconds > 0):
             raise SteadyError(f"A budget's seconds must be positive, not {self.seconds!r}.")
 

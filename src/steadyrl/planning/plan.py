@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from ..contract import provides
-from ..errors import SteadyError, require_count
+from ..errors import SteadyError, as_count, require_count
 from ..policy import Policy
 from ..runs.checkpoints import Out, keeping
 from ..runs.progress import Reporter
@@ -58,7 +58,7 @@ def plan(
         raise SteadyError("Say what the budget counts: Budget(seconds=...) or Budget(calls=...).")
     require_count("seed", seed, least=0)
     if evaluation_steps is not None:
-        require_count("evaluation_steps", evaluation_steps)
+        evaluation_steps = as_count("evaluation_steps", evaluation_steps)
     simulator, budget = plannable(model), budget or Budget()
     settings = plain({"seed": seed, "budget": budget, "evaluation_steps": evaluation_steps})
     with (

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
-from ..errors import SteadyError, require_count
+from ..errors import SteadyError, as_count, require_count
 from ..policy import Policy
 from .managed import Journal, managed
 from .returns import Returns, sample_returns
@@ -131,8 +131,7 @@ def compare(
     world = world_of(model)
     require_count("seed", seed, least=0)
     runnable = [as_policy(world, policy) for policy in policies.values()]
-    steps = default_steps(world, *runnable) if steps is None else steps
-    require_count("steps", steps)
+    steps = default_steps(world, *runnable) if steps is None else as_count("steps", steps)
     with hired(workers) as team, managed(world, team, Journal()) as shared:
         noise = np.random.SeedSequence(seed)
         returns = sample_returns(shared, runnable, noise, steps, sample=sample)

@@ -10,7 +10,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..errors import SteadyError
-from ..objectives import Average
 from ..policy import Policy, View
 from .compiled import CompiledSimulator, in_fixed_sizes
 from .world import World
@@ -26,8 +25,6 @@ class Rule(Policy):
     def __init__(self, world: World, function: Callable[..., Any]) -> None:
         self.observer = self._world = world
         timed = "time" in inspect.signature(function).parameters or _required(function) == 2
-        if timed and isinstance(world.contract.objective, Average):
-            raise SteadyError("Under Average() there are no stages: keep the clock in the state.")
         if "time" in inspect.signature(function).parameters:
             self._call = lambda observation, time: function(observation, time=time)
         else:
