@@ -84,6 +84,10 @@ class Policy(ABC):
 
 
 def _generator(key: Any) -> np.random.Generator:
-    if isinstance(key, jax.Array) and key.dtype != int:
-        key = np.asarray(jax.random.key_data(key))
-    return np.random.default_rng(key)
+    if isinstance(key, jax.Array):
+        typed = jax.dtypes.issubdtype(key.dtype, jax.dtypes.prng_key)
+        key = np.asarray(jax.random.key_data(key) if typed else key).tolist()
+    try:
+        return np.random.default_rng(key)
+    except (TypeError, ValueError):
+        raise SteadyError(f"key must be a JAX key or a seed of 0 or more, not {key!r}.") from None

@@ -1,3 +1,4 @@
+import pickle
 from dataclasses import dataclass
 
 import jax
@@ -94,3 +95,49 @@ def test_counts_may_be_numpy_integers_or_whole_floats(tmp_path):
     assert sr.load(tmp_path, model).act([0, 1], time=2).tolist() == [0, 1]
     with pytest.raises(sr.SteadyError, match="whole number"):
         sr.Budget(calls=2.5)
+
+
+class Buffered(Clock):
+    """Every method writes into a buffer of its own, and returns that."""
+
+    objective = sr.FiniteHorizon(2)
+
+    def __init__(self):
+        self.state, self.mask = {"level": np.zeros(1)}, [True, True]
+
+    def reset(self, rng):
+        self.state["level"][0] = rng.integers(2)
+        return self.state
+
+    def allowed(self, state):
+        self.mask[:] = state["level"][0] == 0, state["level"][0] == 1
+        return self.mask
+
+    def step(self, rng, state, action):
+        self.state["level"][0] = 1 - action
+        return sr.Step({"level": self.state["level"][:]}, action)
+
+
+def test_a_model_may_return_the_same_buffers_again_and_again():
+    value = sr.evaluate(Buffered(), lambda state: int(state["level"][0]), steps=200)
+    assert (value.low, value.high) == (1, 1)
+    lanes = world_of(Buffered()).open(50, np.random.SeedSequence(0))
+    assert set(lanes.states.ravel()) == {0, 1}
+
+
+def test_a_mask_that_is_one_boolean_is_explained():
+    with pytest.raises(sr.SteadyError, match="one Boolean per action"):
+        value(type("Unmasked", (Clock,), {"allowed": lambda *_: True})())
+
+
+def test_a_batch_of_single_numbers_may_be_a_column_and_a_key_any_seed():
+    policy = sr.plan(Clock(), budget=sr.Budget(calls=20_000)).policy
+    for key in jax.random.key(0), jax.random.PRNGKey(0), jnp.int32(1), 1:
+        assert policy.act(np.array([[0], [1]]), key=key).tolist() == [0, 1]
+    with pytest.raises(sr.SteadyError, match="JAX key or a seed"):
+        policy.act([0], key=-1)
+
+
+def test_the_simulator_that_a_policy_holds_survives_pickling():
+    world = pickle.loads(pickle.dumps(world_of(Market(size=2))))
+    assert world.reset(np.zeros(1, np.uint64)).tolist() == [[1, 1]]

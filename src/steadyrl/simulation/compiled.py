@@ -40,6 +40,10 @@ class CompiledSimulator(Simulator):
             self.observation_layout = Layout(zeros_of(seen))
         self._plain = not any(contract.provides(model, name) for name in ("features", "allowed"))
 
+    def __reduce__(self) -> tuple:
+        # A policy is pickled with its simulator, and Equinox's tree structures do not survive that.
+        return type(self), (self.model,)
+
     def raw_draw(self, method: str, seeds: Seeds) -> Rows:
         kernel = {"reset": _reset, "sample_state": _sample_state}[method]
         return self.layout.pack(self._run(kernel, [_key_data(seeds)], self.layout.example))

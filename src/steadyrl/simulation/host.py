@@ -1,7 +1,7 @@
 """The simulator of a plain Python model."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,17 +28,18 @@ class HostSimulator(Simulator):
         first = model.reset(np.random.default_rng(0))
         self.layout = Layout(copy.deepcopy(first))
         self.observation_layout = Layout(contract.observe(model, copy.deepcopy(first)))
+        self._reusing: set[str] = set()  # the methods that return one buffer again and again
 
     def raw_draw(self, method: str, seeds: Seeds) -> Rows:
-        draw = getattr(self.model, method)
-        return self._gather(self.layout, [draw(rng) for rng in _generators(seeds)], method)
+        drawn = self._results(method, lambda: [_generators(seeds)])
+        return self._gather(self.layout, drawn, method)
 
     def raw_starts(self) -> tuple[Rows, np.ndarray]:
         states, probabilities = self.model.starts()
         return self.layout.read(states), np.asarray(probabilities, float)
 
     def raw_step(self, seeds: Seeds, states: Rows, actions: np.ndarray) -> Transitions:
-        results = self._each(self.model.step, states, actions, _generators(seeds))
+        results = self._each("step", states, actions, seeds)
         steps = [as_step(self.model, result) for result in results]
         after, rewards, terminated, truncated = zip(*steps, strict=True) if steps else [()] * 4
         ended = np.array(terminated, bool)
@@ -71,7 +72,7 @@ class HostSimulator(Simulator):
         return steps
 
     def raw_outcomes(self, states: Rows, actions: np.ndarray) -> tuple[Transitions, np.ndarray]:
-        results = self._each(self.model.outcomes, states, actions)
+        results = self._each("outcomes", states, actions)
         listed = [as_outcomes(self.model, result) for result in results]
         shape = len(listed), max((len(chances) for _, chances in listed), default=1)
         steps = Transitions(
@@ -91,33 +92,55 @@ class HostSimulator(Simulator):
         return steps, probabilities
 
     def raw_observe(self, states: Rows) -> Rows:
-        seen = [self.model.observe(state) for state in self.layout.items(states)]
+        seen = self._results("observe", lambda: [self.layout.items(states)])
         return self._gather(self.observation_layout, seen, "observe")
 
     def describe(self, observations: Rows) -> tuple[np.ndarray, np.ndarray]:
         count, items = len(observations), self.observation_layout.items
         features, allowed = observations, np.ones((count, self.contract.num_actions), bool)
         if count and provides(self.model, "features"):
-            described = [self.model.features(item) for item in items(observations)]
+            described = self._results("features", lambda: [items(observations)])
             features = self._gather(Layout(described[0]), described, "features")
         if count and provides(self.model, "allowed"):
-            masks = [self.model.allowed(item) for item in items(observations)]
-            for length in {len(mask) for mask in masks}:
-                contract.check_mask_shape(self.model, (length,), self.contract.num_actions)
+            masks = self._results("allowed", lambda: [items(observations)])
+            for shape in {(len(mask),) if hasattr(mask, "__len__") else () for mask in masks}:
+                contract.check_mask_shape(self.model, shape, self.contract.num_actions)
             allowed = np.array(masks, bool)
         return features, allowed
 
-    def _each(self, method: Any, states: Rows, actions: np.ndarray, *first: Any) -> list[Any]:
+    def _each(self, method: str, states: Rows, actions: np.ndarray, *seeds: Seeds) -> list[Any]:
         """Call a method on each state and action. An exception says which of them raised it."""
-        plain, results = actions.tolist() if actions.ndim == 1 else actions.copy(), []
+
+        def arguments() -> list[Any]:
+            plain = actions.tolist() if actions.ndim == 1 else actions.copy()
+            return [*map(_generators, seeds), self.layout.items(states), plain]
+
+        return self._results(method, arguments, lambda i: self.name_step(states[i], actions[i]))
+
+    def _results(
+        self,
+        method: str,
+        arguments: Callable[[], list[Any]],
+        name_call: Callable[[int], str] | None = None,
+    ) -> list[Any]:
+        """Map a method over columns of arguments.
+
+        If later calls may have overwritten earlier results, the batch is made again, and from then
+        on that method's results are copied as they come.
+        """
+        calls, results = map(getattr(self.model, method), *arguments()), []
+        copying = method in self._reusing
         try:
-            for result in map(method, *first, self.layout.items(states), plain):
+            for result in map(copy.deepcopy, calls) if copying else calls:
                 results.append(result)
         except Exception as error:
-            at = len(results)
-            error.add_note(f"{self.name_step(states[at], actions[at])} raised this.")
+            if name_call:
+                error.add_note(f"{name_call(len(results))} raised this.")
             raise
-        return results
+        if copying or len(results) < 2 or not _share_memory(results[0], results[-1]):
+            return results
+        self._reusing.add(method)
+        return self._results(method, arguments, name_call)
 
     def _step_together(
         self, rng: np.random.Generator, states: Rows, actions: np.ndarray
@@ -155,6 +178,20 @@ class HostSimulator(Simulator):
                 f"{self.contract.name}.{method} must always return something shaped like "
                 f"{layout.show_example()}, but it changes shape ({error})."
             ) from None
+
+
+def _share_memory(first: Any, second: Any) -> bool:
+    """Whether changing a part of one result in place would change the other."""
+    match first, second:
+        case np.ndarray(), np.ndarray():
+            return np.may_share_memory(first, second)
+        case (list() | dict(), _) if first is second:
+            return True
+        case dict(), dict():
+            return any(map(_share_memory, first.values(), second.values()))
+        case list() | tuple(), list() | tuple():
+            return any(map(_share_memory, first, second))
+    return False
 
 
 def _generators(seeds: Seeds) -> Iterator[np.random.Generator]:

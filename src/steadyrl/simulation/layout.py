@@ -84,8 +84,11 @@ class Layout:
     def rows(self, given: Any) -> Rows:
         """Rows from what a user calls a batch: a tree of arrays, or a list or array of items."""
         if jax.tree_util.treedef_is_leaf(self._structure):
+            if self.width == 1 and np.size(given) == len(given):
+                given = np.reshape(given, (len(given), *self._leaves[0].shape))
             return self.pack(given) if len(given) else self.gather([])
         separate = isinstance(given, list | np.ndarray | jax.Array)
+        separate |= type(given) is tuple and not isinstance(self.example, tuple)
         return self.gather(list(given)) if separate else self.pack(given)
 
     def read(self, given: Any) -> Rows:
