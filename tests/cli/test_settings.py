@@ -1,10 +1,20 @@
+from dataclasses import dataclass, field
+
 import numpy as np
 import pytest
 
 import steadyrl as sr
-from steadyrl.cli.settings import arguments
+from steadyrl.cli.settings import arguments, parameters
+from steadyrl.cli.sources import Source
 
-DEFAULTS = {"costs": np.ones(2), "size": 3}
+
+@dataclass
+class Shop(sr.NumpyModel):
+    costs: np.ndarray = field(default_factory=lambda: np.ones(2))
+    size: int = 3
+
+
+DEFAULTS = parameters(Shop)
 
 
 def test_settings_take_the_types_of_their_defaults():
@@ -17,3 +27,9 @@ def test_settings_take_the_types_of_their_defaults():
 def test_an_array_setting_must_hold_numbers(text):
     with pytest.raises(sr.SteadyError, match="array of numbers"):
         arguments("Shop", DEFAULTS, {"costs": text})
+
+
+def test_setting_a_plain_attribute_says_how_to_make_it_a_field(tmp_path):
+    (tmp_path / "own.py").write_text("import steadyrl\nclass Own(steadyrl.Model):\n    price = 1")
+    with pytest.raises(sr.SteadyError, match="Give it a type"):
+        Source(f"{tmp_path}/own.py:Own", {"price": "2"}).model()

@@ -48,11 +48,15 @@ def parameters(maker: Callable[..., Any]) -> dict[str, Any]:
             name: REQUIRED for cls in maker.__mro__ for name in inspect.get_annotations(cls)
         }
         return annotated | class_parameters(maker)
+    factories = {}
     if dataclasses.is_dataclass(maker):
+        made = ((field.name, field.default_factory) for field in dataclasses.fields(maker))
+        factories = {name: factory for name, factory in made if callable(factory)}
         maker = maker.__init__  # Equinox's metaclass hides the signature of the class itself
     listed = inspect.signature(maker).parameters.values()
     named = (p for p in listed if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY))
-    return {p.name: p.default for p in named if p.name != "self"}
+    defaults = {p.name: p.default for p in named if p.name != "self"}
+    return defaults | {name: factories[name]() for name in factories.keys() & defaults.keys()}
 
 
 def arguments(owner: str, defaults: Mapping[str, Any], settings: Mapping[str, str]) -> dict:

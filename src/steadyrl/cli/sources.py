@@ -6,6 +6,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -75,7 +76,15 @@ class Source:
         )
 
     def _made(self, maker: Any) -> Any:
-        return maker(**arguments(self.problem, parameters(maker), self.settings))
+        defaults, has_fields = parameters(maker), hasattr(maker, "__dataclass_fields__")
+        for name in self.settings.keys() - defaults.keys():
+            plain = has_fields and isinstance(getattr(maker, name, None), Real)
+            if plain and self.problem not in BUILT_IN:
+                raise SteadyError(
+                    f"In {self.problem}, {name} is a plain attribute, and --set sets only fields. "
+                    f"Give it a type, as in `{name}: float = ...`."
+                )
+        return maker(**arguments(self.problem, defaults, self.settings))
 
     def _own(self, found: Any) -> Any:
         """A model from a user's class, function or instance, which may be Gymnasium's."""
