@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Any, NamedTuple, Protocol
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float
 
@@ -85,7 +86,7 @@ class Policy(ABC):
 
 def _generator(key: Any) -> np.random.Generator:
     if isinstance(key, jax.Array):
-        typed = jax.dtypes.issubdtype(key.dtype, jax.dtypes.prng_key)
+        typed = jnp.issubdtype(key.dtype, jax.dtypes.prng_key)
         key = np.asarray(jax.random.key_data(key) if typed else key).tolist()
     try:
         return np.random.default_rng(key)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from ..contract import Contract, observe, provides
@@ -76,6 +77,6 @@ def _behaviour(fixed: Fixed, arrays: list[jax.Array], state: Any, action: np.nda
     traced = jax.make_jaxpr(run)(arrays, jax.random.key(0), state, action)
     digest = hashlib.sha256(str(traced).encode())
     for constant in traced.consts:
-        is_key = jax.dtypes.issubdtype(jax.typeof(constant).dtype, jax.dtypes.prng_key)
+        is_key = jnp.issubdtype(jax.typeof(constant).dtype, jax.dtypes.prng_key)
         digest.update(np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes())
     return digest.digest()
