@@ -16,7 +16,7 @@ _ASSURANCE, _BLIND_ASSURANCE, _THIN_ASSURANCE = 14.0, 22.0, 70.0
 # A trial is blind if its interval is wider than this share of the value.
 _BLIND = 0.03
 # Anchors are thin until a grid of them would have this many points along each dimension.
-_POINTS_PER_DIMENSION = 2.5
+_POINTS_PER_DIMENSION = 4
 # No round is started that would take longer than this, or pass this level of 32,768 anchors.
 _LONGEST_ROUND, _TOP_LEVEL = 150.0, 7
 
