@@ -70,9 +70,14 @@ def _behaviour(fixed: Fixed, arrays: list[jax.Array], state: Any, action: np.nda
     def run(arrays: list[jax.Array], key: jax.Array, state: Any, action: jax.Array) -> Any:
         model = fixed.join(arrays)
         seen = observe(model, state)
-        names = (name for name in ("features", "allowed") if provides(model, name))
-        described = [getattr(model, name)(seen) for name in names]
-        return model.reset(key), model.step(key, state, action), seen, described
+        optional = {
+            "features": (seen,),
+            "allowed": (seen,),
+            "outcomes": (state, action),
+            "sample_state": (key,),
+        }
+        rest = [getattr(model, name)(*optional[name]) for name in optional if provides(model, name)]
+        return model.reset(key), model.step(key, state, action), seen, rest
 
     traced = jax.make_jaxpr(run)(arrays, jax.random.key(0), state, action)
     digest = hashlib.sha256(str(traced).encode())
