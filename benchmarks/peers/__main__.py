@@ -3,7 +3,7 @@
     python -m benchmarks.peers [JOB ...] [--seeds N] [--seconds S]
 
 A job is named in full or by its beginning. Tables go to standard output, and every judged policy
-to standard error. The defaults take about two hours.
+to standard error. The defaults take hours.
 """
 
 import argparse
@@ -24,7 +24,7 @@ def play(match, seeds, seconds):
         results[entrant.name] = runs = match.runs(entrant, seeds, seconds)
         for seed, run in enumerate(runs):
             for look in run:
-                figures = (f"{name} {figure:.7g}" for name, figure in look._asdict().items())
+                figures = (f"{name} {round(figure, 4)}" for name, figure in look._asdict().items())
                 print(entrant.name, f"seed {seed}", *figures, sep=", ", file=sys.stderr)
     head, *rows = match.table(match, results)
     for row in (head, ["---"] * len(head), *rows):
