@@ -14,7 +14,8 @@ from .job import Job
 # A gain counts when it is this many standard errors, and more than this share of the value.
 _CLEAR, _NEGLIGIBLE = 2.0, 1e-3
 # A later round has more and better placed anchors, so it wins unless it loses by this many.
-_BENEFIT_OF_DOUBT = 1.0
+# Any less, and one early round that was lucky on the trial's noise would beat all that follow.
+_BENEFIT_OF_DOUBT = 2.5
 # Rounds are judged on the same noise until their number of steps has doubled.
 _GROWTH = 2
 
@@ -59,6 +60,10 @@ class Verdict(NamedTuple):
     @property
     def differs(self) -> bool:
         return bool(abs(self.gain) > max(_CLEAR * self.error, self.negligible))
+
+    @property
+    def improves(self) -> bool:
+        return self.differs and bool(self.gain > 0)
 
     @property
     def equal(self) -> bool:

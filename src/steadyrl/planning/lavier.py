@@ -122,7 +122,7 @@ def _final_policy(job: Job, search: Search) -> AnchorPolicy:
     if CALLS_PER_STEP * search.best.steps > _spare_calls(job) or job.seconds_left < 0:
         return search.best.policy
     verdict = challenge(job, search.clocked, search.best, search.best.steps)[2]
-    return search.clocked if verdict.wins and verdict.differs else search.best.policy
+    return search.clocked if verdict.improves else search.best.policy
 
 
 def _spare_calls(job: Job) -> float:

@@ -12,7 +12,7 @@ from .rounds import Ground
 _SLOW_GROWTH = 0.5
 # A trial cannot see small gains, so rounds go on regardless within so many nominal seconds: more
 # when it is blind, and most while anchors are thin.
-_ASSURANCE, _BLIND_ASSURANCE, _THIN_ASSURANCE = 14.0, 22.0, 70.0
+_ASSURANCE, _BLIND_ASSURANCE, _THIN_ASSURANCE = 14.0, 22.0, 130.0
 # A trial is blind if its interval is wider than this share of the value.
 _BLIND = 0.03
 # Anchors are thin until a grid of them would have this many points along each dimension.
@@ -45,7 +45,7 @@ class Search:
         return replace(
             self,
             differs=verdict.differs,
-            stale=0 if verdict.wins and verdict.differs else self.stale + 1,
+            stale=0 if verdict.improves else self.stale + 1,
             equals=self.equals + 1 if verdict.equal and varied else 0,
         )
 
