@@ -68,9 +68,13 @@ def test_an_unchanged_model_shares_its_compilations():
             traces.append(key)
             return jax.random.normal(key, (1,))
 
+    compiled = []
     for table in np.eye(2):
-        world_of(Counted(table=table)).sample(np.zeros(1, np.uint64))
-    assert len(traces) == 1
+        world = world_of(Counted(table=table))
+        traces.clear()
+        world.sample(np.zeros(1, np.uint64))
+        compiled.append(len(traces))
+    assert compiled == [1, 0]
 
 
 class Clock(sr.NumpyModel):

@@ -1,6 +1,7 @@
 """Choosing points that fill the gaps between others."""
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from .frame import Points
 
@@ -8,13 +9,18 @@ from .frame import Points
 _BATCHES = 8
 # Distances are worked out in blocks of about this many, which fit a CPU's cache.
 _BLOCK = 1 << 18
+# A tree beats comparing all pairs in up to this many dimensions, from this many points.
+_TREE_DIMENSIONS, _TREE_POINTS = 4, 256
 
 
 def nearest(points: Points, queries: Points) -> tuple[np.ndarray, np.ndarray]:
     """The index of the point nearest to each query, and its squared distance."""
-    halves = (points**2).sum(1) / 2
-    blocks = np.array_split(queries, 1 + len(points) * len(queries) // _BLOCK)
-    found = np.concatenate([(block @ points.T - halves).argmax(1) for block in blocks])
+    if 0 < points.shape[1] <= _TREE_DIMENSIONS and len(points) >= _TREE_POINTS:
+        found = np.asarray(KDTree(points).query(queries)[1])
+    else:
+        halves = (points**2).sum(1) / 2
+        blocks = np.array_split(queries, 1 + len(points) * len(queries) // _BLOCK)
+        found = np.concatenate([(block @ points.T - halves).argmax(1) for block in blocks])
     return found, ((queries - points[found]) ** 2).sum(1)
 
 
