@@ -105,6 +105,8 @@ def _apply(equation: JaxprEqn, operands: list[Any]) -> list[Any]:
         if primitive is lax.broadcast_in_dim_p:
             shape, kept = settings["shape"], settings["broadcast_dimensions"]
             return [lax.broadcast_in_dim(operands[0], (*shape, runs), (*kept, len(shape)))]
+        if primitive is lax.scan_p and _only_carries(equation):
+            return _repeat(equation, operands, runs)
         if primitive is lax.squeeze_p:
             return [operands[0].squeeze(settings["dimensions"])]
         if primitive is lax.reshape_p and settings["dimensions"] is None:
@@ -117,6 +119,25 @@ def _apply(equation: JaxprEqn, operands: list[Any]) -> list[Any]:
         operation = jax.vmap(operation, tuple(-1 if own else None for own in batched), -1)
     result = operation(*operands)
     return result if primitive.multiple_results else [result]
+
+
+def _only_carries(scan: JaxprEqn) -> bool:
+    """Whether a scan has no axis to slice or stack, as in a `fori_loop` of fixed length."""
+    outside: list[Any] = [*scan.invars, *scan.outvars]
+    inside = [*scan.params["jaxpr"].in_avals, *scan.params["jaxpr"].out_avals]
+    return [variable.aval.shape for variable in outside] == [single.shape for single in inside]
+
+
+def _repeat(scan: JaxprEqn, operands: list[Any], runs: int) -> list[Any]:
+    body, constants = scan.params["jaxpr"], len(operands) - len(scan.outvars)
+
+    def widened(carried: list[Any]) -> list[Any]:
+        return list(map(partial(_with_runs, runs), carried, body.out_avals))
+
+    def once(_: Any, carried: list[Any]) -> list[Any]:
+        return widened(_evaluate(body, [*operands[:constants], *carried]))
+
+    return lax.fori_loop(0, scan.params["length"], once, widened(operands[constants:]))
 
 
 def _with_runs(runs: int, array: Any, single: Any) -> Any:

@@ -1,5 +1,6 @@
 """The driver for JAX models: simulation and learning in one compiled loop."""
 
+import math
 import os
 from collections.abc import Sequence
 from functools import partial
@@ -24,7 +25,9 @@ from .task import Episodes, Task, Transition
 # Noise is drawn for a *round* of about this many ticks at once, which is far cheaper.
 _ROUND_TICKS = 64
 # Runs of a learner that updates at every step are too small to fill a core one at a time.
-_CPU_GROUP, _ACCELERATOR_GROUP = 32, 4096
+_CPU_GROUP, _ACCELERATOR_GROUP = 64, 4096
+# The float32 numbers in a CPU's vector. Runs past a whole number of vectors would go one by one.
+_VECTOR = 8
 # A group's state takes at most this much of an accelerator. A chunk needs a few copies of it.
 _GROUP_BYTES = 2**31
 # A chunk should take about a second on a CPU. It has at most this many steps of each run, and since
@@ -69,8 +72,8 @@ class CompiledDriver(Driver):
             self.workers, largest = max(os.cpu_count() or 1, devices), _CPU_GROUP if online else 1
         else:
             fitting = min(_ACCELERATOR_GROUP, _GROUP_BYTES // run_bytes)
-            self.workers, largest = devices, min(fitting, -(-runs // devices))
-        self.group_size = max(min(runs, largest), 1)
+            self.workers, largest = devices, min(fitting, math.ceil(runs / devices))
+        self.group_size = _group_size(runs, max(largest, 1))
         self.chunk = max(min(_CHUNK_STEPS // self.block_steps, _CHUNK_BYTES // run_bytes), 1)
         batching = OneRun() if self.group_size == 1 else RunsLast() if online else Batching()
         self._program = Program(*Split.of(model), learner, task, batching)
@@ -211,6 +214,12 @@ class Program(eqx.Module):
         stacked = jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 0, self.batching.loop_axis), stacked)
         state, ledger = self.batching.map(learn)(state, ledger, *stacked)
         return state, scene, ledger
+
+
+def _group_size(runs: int, largest: int) -> int:
+    """The size of the fewest equal groups that hold the runs."""
+    size = math.ceil(runs / math.ceil(runs / largest))
+    return size if size < _VECTOR else min(size + -size % _VECTOR, largest)
 
 
 def _key_at(key: Array, row: Any, column: Any) -> Array:

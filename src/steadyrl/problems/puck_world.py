@@ -41,13 +41,18 @@ class PuckWorld(Model):
     def step(self, key: PRNGKeyArray, state: Puck, action: Array) -> Step:
         position, velocity, target, clock = state
         force = jnp.where(action & jnp.array([1, 2]), _FORCE, -_FORCE)
-        for _ in range(_SUBSTEPS):
-            velocity += _SUBSTEP * (force - _DRAG * jnp.linalg.norm(velocity) * velocity)
-            free = position + _SUBSTEP * velocity
-            position = jnp.clip(free, _NEAR_WALL, _FAR_WALL)
-            velocity = jnp.where(position == free, velocity, _BOUNCE * velocity)
+        position, velocity = jax.lax.fori_loop(
+            0, _SUBSTEPS, lambda _, motion: _substep(force, *motion), (position, velocity)
+        )
         return Step(
             Puck(position, velocity, target, clock + 1),
             -jnp.linalg.norm(position - target),
             truncated=clock + 1 >= _REDRAW_EVERY,
         )
+
+
+def _substep(force: Array, position: Array, velocity: Array) -> tuple[Array, Array]:
+    velocity += _SUBSTEP * (force - _DRAG * jnp.linalg.norm(velocity) * velocity)
+    free = position + _SUBSTEP * velocity
+    position = jnp.clip(free, _NEAR_WALL, _FAR_WALL)
+    return position, jnp.where(position == free, velocity, _BOUNCE * velocity)
