@@ -52,7 +52,8 @@ class ConjPomdp(Gpomdp, PeriodicLearner):
     Args:
         period: T, the steps of one estimate.
         first_step: s₀, where each search starts, as a distance in parameter space.
-        tolerance: ε. The method stops once the squared norm of the gradient is below it.
+        tolerance: ε. The method stops once the squared norm of the gradient is below it, and a
+            search once the gradient's product with its direction is.
         penalty: the objective loses this times ½‖θ‖². It is cut tenfold when progress stalls.
     """
 
@@ -122,7 +123,7 @@ class ConjPomdp(Gpomdp, PeriodicLearner):
         )
 
     def _probe(self, search: Search, slope: Array) -> Search:
-        """Halve or double the step until the slope changes sign, then move the origin."""
+        """Halve or double the step until the slope turns or vanishes, then move the origin."""
         step, last_step, last_slope = search.step, search.last_step, search.last_slope
         onward = search._replace(
             tries=search.tries + 1,
@@ -138,7 +139,8 @@ class ConjPomdp(Gpomdp, PeriodicLearner):
             step=jnp.zeros_like(step),
             iterations=search.iterations + 1,
         )
-        turned = (search.tries > 1) & (jnp.sign(slope) * jnp.sign(last_slope) <= 0)
+        remaining = jnp.sign(last_slope) * slope * jnp.linalg.norm(search.direction)
+        turned = (search.tries > 1) & (remaining <= self.tolerance)
         return select(turned | (search.tries > _MOST_TRIES), settled, onward)
 
 
