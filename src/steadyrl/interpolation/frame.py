@@ -58,7 +58,11 @@ class Frame:
         return replace(self, stretch=self.stretch @ stretch)
 
     def __call__(self, features: Points) -> Points:
-        return (features - self.centre) / self.scale @ (self.axes @ self.stretch)
+        return self.standard(features) @ (self.axes @ self.stretch)
+
+    def standard(self, features: Points) -> Points:
+        """The features in common units, before any rotation."""
+        return (features - self.centre) / self.scale
 
     def spans(self, features: Points, inside: np.ndarray) -> np.ndarray:
         """Which features lie in the frame's affine span, given one vector that does."""

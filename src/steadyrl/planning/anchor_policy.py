@@ -60,6 +60,10 @@ class AnchorPolicy(GreedyPolicy):
     def cost(self) -> float:
         return max(chart.cost for chart in self.charts)
 
+    def going_on(self, view: View) -> np.ndarray:
+        """The value of each state at the first stage, if it does not stop."""
+        return going_on(self.values(view, 0), self.stages[-1].stops)
+
     def values(self, view: View, stage: int) -> Table:
         chart, known = self._at(stage)
         found = chart.find(view)

@@ -19,6 +19,13 @@ _SCENARIOS_PER_DIMENSION, _LEAST_SCENARIOS, _MOST_SCENARIOS, _MERGING_SCENARIOS 
 _FIRST_DRAWS, _MOST_DRAWS = 8192, 65_536
 _MOST_PROBES = 64
 _JUDGING_STEPS, _JUDGING_SECONDS = 25_000, 5.0
+# Anchors are thin until a grid of them would have this many points along each dimension.
+_POINTS_PER_DIMENSION = 4
+
+
+def thin(anchors: int, dimensions: int) -> bool:
+    """Whether so many anchors are too far apart for interpolation to be trusted."""
+    return anchors < _POINTS_PER_DIMENSION**dimensions
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,20 @@
 """Choosing between rounds by paired simulation."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from ..objectives import Episodic
+from ..policy import Policy
 from ..simulation.evaluation import Estimate
 from ..simulation.returns import Returns, sample_returns
 from .anchor_policy import AnchorPolicy
+from .fitted_policy import FittedPolicy
 from .job import Job
+
+Candidate = AnchorPolicy | FittedPolicy
+Tried = TypeVar("Tried", bound=Policy, covariant=True)
 
 # A gain counts when it is this many standard errors, and more than this share of the value.
 _CLEAR, _NEGLIGIBLE = 2.0, 1e-3
@@ -21,21 +26,23 @@ _GROWTH = 2
 
 
 @dataclass(frozen=True)
-class Entry:
+class Entry(Generic[Tried]):
     """A policy, and its returns in a trial of so many steps."""
 
-    policy: AnchorPolicy
+    policy: Tried
     steps: int
     returns: np.ndarray
-
-    @classmethod
-    def of(cls, job: Job, policy: AnchorPolicy, steps: int) -> "Entry":
-        [returns] = sample_returns(job.simulator, [policy], job.seeds(2), steps, patience=1)
-        return cls(policy, steps, returns.values)
 
     @property
     def value(self) -> Estimate:
         return Estimate.of(Returns(self.returns, self.steps))
+
+
+def enter(job: Job, policy: Tried, steps: int) -> Entry[Tried]:
+    """Try a policy on the noise that all of a job's trials share."""
+    noise = job.seeds(2)
+    [returns] = sample_returns(job.simulator, [policy], noise, steps, sample=True, patience=1)
+    return Entry(policy, steps, returns.values)
 
 
 class Verdict(NamedTuple):
@@ -53,9 +60,9 @@ class Verdict(NamedTuple):
         error = gains.std(ddof=1) / np.sqrt(shared)
         return cls(gains.mean(), error, _NEGLIGIBLE * abs(best.returns.mean()))
 
-    @property
-    def wins(self) -> bool:
-        return bool(self.gain >= -_BENEFIT_OF_DOUBT * self.error)
+    def wins(self, favoured: bool) -> bool:
+        """Whether the challenger replaces the best. One that is not `favoured` must show a gain."""
+        return bool(self.gain >= (-_BENEFIT_OF_DOUBT if favoured else 1) * self.error)
 
     @property
     def differs(self) -> bool:
@@ -71,13 +78,11 @@ class Verdict(NamedTuple):
         return bool(abs(self.gain) + _CLEAR * self.error <= self.negligible)
 
 
-def challenge(
-    job: Job, policy: AnchorPolicy, best: Entry, steps: int
-) -> tuple[Entry, Entry, Verdict]:
+def challenge(job: Job, policy: Candidate, best: Entry, steps: int) -> tuple[Entry, Entry, Verdict]:
     """The challenger's entry and the best one's, on the same noise, and the verdict."""
     if steps >= _GROWTH * best.steps:
-        best = Entry.of(job, best.policy, steps)
-    challenger = Entry.of(job, policy, best.steps)
+        best = enter(job, best.policy, steps)
+    challenger = enter(job, policy, best.steps)
     return challenger, best, Verdict.of(challenger, best)
 
 

@@ -11,11 +11,11 @@ from ..policy import Policy
 from ..simulation.layout import Rows
 from ..simulation.returns import episode_length
 from ..simulation.simulator import Simulator, draw_seeds
-from .anchor_policy import AnchorPolicy, going_on
 from .anchors import CHOICE, choose_anchors, one_step_from, sample_rows
 from .branches import branch_out, find_starts
 from .effort import Effort
 from .exploring import Straying, Wandering, grow_pool, holds_news, visit
+from .judging import Candidate
 from .noise import Scenarios, choose_scenarios, try_seeds
 from .rows import RowIndex
 from .sweeps import Sweep, sweep_backward, sweep_episodic, sweep_stationary
@@ -88,7 +88,7 @@ def find_scenarios(
 def plan_round(
     simulator: Simulator,
     ground: Ground,
-    guide: AnchorPolicy | None,
+    guide: Candidate | None,
     effort: Effort,
     rng: np.random.Generator,
 ) -> Sweep:
@@ -113,9 +113,7 @@ def plan_round(
     near = one_step_from(simulator, visited, CHOICE * count, rng)
     anchors, chart = choose_anchors(simulator, visited, near, far, count, rng)
     if guide is not None:
-        chart = chart.focused(
-            going_on(guide.values(simulator.view(anchors), 0), guide.stages[-1].stops)
-        )
+        chart = chart.focused(guide.going_on(simulator.view(anchors)))
     successors = RowIndex(simulator.layout.width)
     starts = find_starts(simulator, min(_RESTART_DRAWS, 4 * count), rng)
     first = successors.add(starts.states)

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 
 from .anchor_policy import AnchorPolicy
-from .effort import FIRST_ANCHORS
+from .effort import FIRST_ANCHORS, thin
 from .job import Round
-from .judging import Entry, Verdict
+from .judging import Candidate, Entry, Verdict
 from .rounds import Ground
 
 # While rounds differ clearly, anchors are still finding their place, so they grow more slowly.
@@ -15,8 +15,6 @@ _SLOW_GROWTH = 0.5
 _ASSURANCE, _BLIND_ASSURANCE, _THIN_ASSURANCE = 14.0, 22.0, 130.0
 # A trial is blind if its interval is wider than this share of the value.
 _BLIND = 0.03
-# Anchors are thin until a grid of them would have this many points along each dimension.
-_POINTS_PER_DIMENSION = 4
 # No round is started that would take longer than this, or pass this level of 32,768 anchors.
 _LONGEST_ROUND, _TOP_LEVEL = 150.0, 7
 
@@ -24,9 +22,9 @@ _LONGEST_ROUND, _TOP_LEVEL = 150.0, 7
 @dataclass(frozen=True)
 class Search:
     ground: Ground
-    best: Entry
-    clocked: AnchorPolicy  # the best policy, with its values for every number of steps to go
-    latest: AnchorPolicy
+    best: Entry[Candidate]
+    latest: Candidate
+    clocked: AnchorPolicy | None = None  # the best policy with its clock, if that was left out
     history: tuple[Round, ...] = ()
     works: tuple[float, ...] = ()  # the nominal seconds of each round
     level: float = 0.0  # of the latest round
@@ -35,9 +33,17 @@ class Search:
     equals: int = 0  # rounds in a row that were shown to be as good as the best
 
     @property
+    def policy(self) -> Candidate:
+        return self.best.policy
+
+    @property
     def growth(self) -> float:
         """How many levels higher the next round is."""
         return _SLOW_GROWTH if self.differs else 1.0
+
+    def favours(self, challenger: AnchorPolicy) -> bool:
+        """Whether a later round is likely the better one. Beside regression, thin ones are not."""
+        return isinstance(self.best.policy, AnchorPolicy) or not _is_thin(challenger)
 
     def judged(self, verdict: Verdict) -> "Search":
         # Equal returns prove nothing while no policy has yet found anything to aim for.
@@ -62,10 +68,15 @@ class Search:
 
     @property
     def _assurance(self) -> float:
-        value, (anchors, dimensions) = self.best.value, self.latest.charts[0].points.shape
-        # A round that found fewer different states than it had room for is not short of anchors.
-        full = anchors >= int(FIRST_ANCHORS * 2**self.level)
-        if full and anchors ** (1 / max(dimensions, 1)) < _POINTS_PER_DIMENSION:
-            return _THIN_ASSURANCE
+        value, latest = self.best.value, self.latest
+        if isinstance(self.best.policy, AnchorPolicy) and isinstance(latest, AnchorPolicy):
+            # A round that found fewer different states than it had room for is not short of them.
+            full = len(latest.charts[0].points) >= int(FIRST_ANCHORS * 2**self.level)
+            if full and _is_thin(latest):
+                return _THIN_ASSURANCE
         blind = value.high - value.low > _BLIND * abs(value.mean)
         return _BLIND_ASSURANCE if blind else _ASSURANCE
+
+
+def _is_thin(policy: AnchorPolicy) -> bool:
+    return thin(*policy.charts[0].points.shape)

@@ -9,6 +9,7 @@ from .anchors import sample_rows
 from .branches import find_starts
 from .effort import Effort
 from .rounds import Ground, find_scenarios
+from .supply import Supply
 from .tabular import Closure, close, count_outcomes, tables_kept
 
 # Past these, listing states is no quicker than interpolating between some of them.
@@ -21,9 +22,10 @@ _SCOUTING_SCENARIOS, _MOST_SCENARIOS = 32, 4096
 
 
 def tabulate(
-    simulator: Simulator, ground: Ground, calls: float, rng: np.random.Generator
+    simulator: Simulator, ground: Ground, supply: Supply, rng: np.random.Generator
 ) -> Closure | None:
-    """All reachable states with accurate branches, if a few times `calls` are enough for that."""
+    """All reachable states with accurate branches, if a first round's calls can find them."""
+    calls = supply.first_round
     draws = int(min(_START_DRAWS, calls / 16))
     starts = find_starts(simulator, draws, rng)
     if len(starts.states) > draws / 2 and not starts.exact:
@@ -48,5 +50,8 @@ def tabulate(
     rough = attempt(seen, count, Effort(calls, 0))
     if rough is None or simulator.contract.has_outcomes:
         return rough
-    count = int(np.clip(calls / (len(rough.states) * actions), count, _MOST_SCENARIOS))
-    return attempt(rough.states, count, Effort(4 * calls, 3))
+    # More seeds may find more states, for which three quarters of the calls are left.
+    each = supply.weighing / 4 / (len(rough.states) * actions)
+    return attempt(
+        rough.states, int(np.clip(each, count, _MOST_SCENARIOS)), Effort(supply.weighing, 3)
+    )

@@ -1,0 +1,50 @@
+"""Terms for a regression over many features: a bent line in each, and their products."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .frame import Frame, Points, pairs
+
+# Each line bends at these quantiles of its feature's values, the two extreme ones left out. A
+# feature that is mostly at a bound, as a queue is at 0, then bends right next to it.
+_KNOTS = (0.25, 0.5, 0.75)
+# Products are taken among the 20 directions in which the points spread most.
+_MOST_PRODUCTS = 210
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """The constant and the other additive terms come first. Those are linear far from the knots."""
+
+    frame: Frame
+    knots: np.ndarray  # standardised, a column for each feature
+
+    @classmethod
+    def of(cls, features: Points) -> "Terms":
+        frame = Frame.of(features, features)
+        return cls(frame, np.column_stack([_knots(part) for part in frame.standard(features).T]))
+
+    @staticmethod
+    def count(features: int) -> int:
+        """The most terms that so many features can have."""
+        return 1 + features * (1 + len(_KNOTS)) + len(pairs(features, _MOST_PRODUCTS)[0])
+
+    def additive(self, features: Points) -> Points:
+        return np.vstack(self._additive_rows(features)).T
+
+    def __call__(self, features: Points) -> Points:
+        points = self.frame(features).T.astype(np.float32, order="C")
+        first, second = pairs(len(points), _MOST_PRODUCTS)
+        return np.vstack([*self._additive_rows(features), points[first] * points[second]]).T
+
+    def _additive_rows(self, features: Points) -> list[np.ndarray]:
+        # A term to a row, in single precision, is several times quicker to build.
+        standard = self.frame.standard(features).T.astype(np.float32, order="C")
+        bends = [abs(standard - knots[:, None]) for knots in self.knots]
+        return [np.ones((1, len(features)), np.float32), standard, *bends]
+
+
+def _knots(values: np.ndarray) -> np.ndarray:
+    inner = values[(values > values.min()) & (values < values.max())]
+    return np.quantile(inner if len(inner) else values, _KNOTS, method="nearest").astype(np.float32)

@@ -1,0 +1,216 @@
+"""One cautious step of policy iteration, by regression on states that the policy visits.
+
+In many dimensions anchors are far apart, and a maximum over actions chases the errors between
+them. A step here takes no maximum. It values a softmax policy where that policy goes, and moves it
+a fixed distance towards its advantages, so the next step's states are much like this one's.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import entr, rel_entr, softmax
+
+from ..interpolation.terms import Terms
+from ..interpolation.trend import trust
+from ..objectives import Average, Discounted, Objective, step_limit
+from ..policy import Policy, View
+from ..simulation.layout import Rows
+from ..simulation.returns import episode_length
+from ..simulation.simulator import Simulator, draw_seeds
+from .anchors import sample_rows
+from .branches import Table, branch_out, find_starts
+from .exploring import Wandering, visit
+from .fitted_policy import FittedPolicy
+from .noise import Scenarios
+from .rows import RowIndex
+
+# Rollouts are this long, and visit this many states for each that becomes an anchor.
+_ROLLOUT, VISITS_EACH = 200, 12
+# The share of a rollout that an average leaves out. The first states are often unlike all others.
+_WARM_UP = 0.3
+# Values sum this many steps, the second half of them fading out. The fixed point itself would
+# swing to either infinity while the policy still lets its states drift away.
+_FORESIGHT = 256
+# A ridge, as a share of the mean square of a term.
+_RIDGE = 1e-4
+# The policy keeps this entropy, or half of what it could have, so that its neighbours stay known.
+_ENTROPY = 1.0
+# Anchors are branched out in parts with about this many successors.
+_PART = 1 << 15
+_RESTART_DRAWS = 256
+# A step size is sought within this factor of its natural scale, in so many halvings.
+_RANGE, _HALVINGS = 1e6, 10
+
+
+@dataclass(frozen=True)
+class Softened(Policy):
+    """Draws each action with a chance that grows with its advantage."""
+
+    greedy: FittedPolicy
+
+    def decide(
+        self, view: View, memory: np.ndarray, time: int | None, rng: np.random.Generator | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        assert rng is not None
+        logits = self.greedy.preferences(view) / self.greedy.temperature
+        return (logits + rng.gumbel(size=logits.shape)).argmax(1), memory
+
+
+def visited_by(
+    simulator: Simulator, policy: FittedPolicy | None, count: int, rng: np.random.Generator
+) -> Rows:
+    """Up to `count` states that the softened policy meets, or else that random actions do."""
+    average = isinstance(simulator.contract.objective, Average)
+    steps = _ROLLOUT if average else min(_ROLLOUT, episode_length(simulator, 0))
+    origins = simulator.reset(draw_seeds(rng, max(VISITS_EACH * count // steps, 2)))
+    visits = visit(simulator, Softened(policy) if policy else Wandering(), origins, steps, rng)
+    return sample_rows(np.vstack(visits[int(_WARM_UP * steps) * average :]), count, rng)
+
+
+def improve(
+    simulator: Simulator,
+    policy: FittedPolicy | None,
+    anchors: Rows,
+    scenarios: Scenarios | None,
+    stride: float,
+    rng: np.random.Generator,
+) -> FittedPolicy:
+    """The next policy, from anchors that `policy` visited. None stands for random actions.
+
+    `stride` is the mean Kullback–Leibler divergence between the two softened policies.
+    """
+    view = simulator.view(anchors)
+    terms = Terms.of(view.features)
+    design, weights = terms(view.features).astype(float), trust(terms.frame(view.features))
+    additive = terms.additive(view.features).astype(float)
+    logits = np.zeros(view.allowed.shape)
+    if policy:
+        logits = policy.terms.additive(view.features) @ policy.advantages / policy.temperature
+    choices = _Choices(view.allowed, weights)
+
+    rewards, ahead = _look_ahead(simulator, anchors, terms, scenarios, rng)
+    chances, objective = choices.chances(logits), simulator.contract.objective
+    following = (chances[:, None].astype(ahead.dtype) @ ahead)[:, 0]
+    worth = _worth(objective, design, weights, (chances * rewards).sum(1), following)
+    table = rewards + objective.discount * np.einsum("nat,t->na", ahead, worth)
+    table -= (chances * table).sum(1, keepdims=True)
+
+    fit = _regression(additive, weights)
+    gains = np.column_stack(
+        [
+            (fit if allows.all() else _regression(additive, weights * allows)) @ column
+            for allows, column in zip(view.allowed.T, table.T, strict=True)
+        ]
+    )
+    before = fit @ (logits - logits.mean(1, keepdims=True))
+    step, kept = choices.step(additive @ before, additive @ gains, stride)
+    # Advantages are averaged over the steps so far, and the temperature is their total weight.
+    total = step + (1 / policy.temperature if policy else 0)
+    values = design @ worth
+    return FittedPolicy(
+        observer=simulator,
+        terms=terms,
+        fit=fit.astype(np.float32),
+        advantages=(before + step * gains) / total,
+        worth=worth,
+        lowest=float(values.min()),
+        highest=float(values.max()),
+        temperature=1 / (kept * total),
+    )
+
+
+def _regression(design: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The map from numbers at the anchors to coefficients. The constant term has no ridge."""
+    weighted = design.T * weights
+    gram = weighted @ design
+    ridge = np.full(len(gram), _RIDGE * gram.trace() / len(gram))
+    ridge[0] = 0
+    return np.linalg.solve(gram + np.diag(ridge + 1e-12), weighted)
+
+
+def _look_ahead(
+    simulator: Simulator,
+    anchors: Rows,
+    terms: Terms,
+    scenarios: Scenarios | None,
+    rng: np.random.Generator,
+) -> tuple[Table, np.ndarray]:
+    """For each anchor and action, the expected reward and the expected terms of the next state."""
+
+    def terms_of(states: Rows) -> np.ndarray:
+        return np.ascontiguousarray(terms(simulator.view(states).features))
+
+    rewards, ahead, ends, done, size = [], [], [], 0, 16
+    while done < len(anchors):
+        successors = RowIndex(simulator.layout.width)
+        part = branch_out(simulator, anchors[done : done + size], scenarios, successors)
+        rewards.append(part.rewards)
+        ends.append(part.ends)
+        ahead.append(part.chances.astype(np.float32) @ terms_of(successors.rows))
+        done, size = done + size, max(size * _PART // max(part.chances.nnz, size), 1)
+    rewards, ends, ahead = np.vstack(rewards), np.vstack(ends), np.vstack(ahead)
+    if isinstance(simulator.contract.objective, Average) and ends.any():
+        starts = find_starts(simulator, _RESTART_DRAWS, rng)
+        ahead += np.outer(ends, starts.chances @ terms_of(starts.states))
+    return rewards, ahead.reshape(*rewards.shape, -1)
+
+
+def _worth(
+    objective: Objective,
+    design: np.ndarray,
+    weights: np.ndarray,
+    earned: np.ndarray,
+    following: np.ndarray,
+) -> np.ndarray:
+    """The coefficients of a state's value, from each anchor's reward and next state's terms."""
+    fit, discount = _regression(design, weights), objective.discount
+    flow = discount * fit @ following
+    term = fit @ (earned - earned.mean() * isinstance(objective, Average))
+    worth, covariance = np.zeros(len(fit)), np.cov(design.T, aweights=weights)
+    widest = term @ covariance @ term
+    for share in np.linspace(2, 0, _FORESIGHT, endpoint=False)[: step_limit(objective)]:
+        worth, term = worth + min(share, 1) * term, flow @ term
+        # Expected rewards spread no further than rewards do. Any more is the regression's error.
+        if (spread := term @ covariance @ term) > widest > 0:
+            term *= np.sqrt(widest / spread)
+    if isinstance(objective, Discounted):
+        # What lies beyond the foresight is worth about the same from anywhere.
+        missing = earned + (discount * following - design) @ worth
+        worth[0] += missing.mean() / (1 - discount * following[:, 0].mean())
+    return worth
+
+
+class _Choices(NamedTuple):
+    """Softmax policies at some weighted states."""
+
+    allowed: np.ndarray
+    weights: np.ndarray
+
+    def chances(self, logits: Table) -> Table:
+        return softmax(np.where(self.allowed, logits, -np.inf), 1)
+
+    def entropy(self, logits: Table) -> float:
+        return float(np.average(entr(self.chances(logits)).sum(1), weights=self.weights))
+
+    def step(self, logits: Table, gains: Table, stride: float) -> tuple[float, float]:
+        """How far to move along `gains`, and the share of the new logits that may be kept."""
+        before = self.chances(logits) + 1e-300
+
+        def divergence(step: float) -> float:
+            after = self.chances(logits + step * gains)
+            return float(np.average(rel_entr(after, before).sum(1), weights=self.weights))
+
+        scale = 1 / (abs(gains[self.allowed]).mean() or 1)
+        step = _largest(lambda step: divergence(step) <= stride, scale / _RANGE, scale * _RANGE)
+        least, moved = min(_ENTROPY, self.entropy(0 * logits) / 2), logits + step * gains
+        return step, _largest(lambda kept: self.entropy(kept * moved) >= least, 1 / _RANGE, 1)
+
+
+def _largest(holds: Callable[[float], bool], low: float, high: float) -> float:
+    """About the largest number in a positive range for which something holds, by bisection."""
+    for _ in range(_HALVINGS):
+        middle = float(np.sqrt(low * high))
+        low, high = (middle, high) if holds(middle) else (low, middle)
+    return high
