@@ -18,7 +18,7 @@ from ..simulation.splitting import Fixed, Split
 from ..simulation.tracing import cast_like, explain_tracing, typed_step
 from .arrays import select
 from .batching import Batching, OneRun, RunsLast
-from .driver import Driver, Fault, Reading, Runs, as_key, on_one_core, reading, run_seed
+from .driver import Driver, Fault, Reading, Runs, as_key, compiled, reading, run_seed
 from .learner import Learner, PeriodicLearner, act
 from .task import Episodes, Task, Transition
 
@@ -82,14 +82,15 @@ class CompiledDriver(Driver):
         # The last group is padded, so that every run goes through the same program.
         seeds = np.array([run_seed(seed, run) for run in np.resize(runs, self.group_size).tolist()])
         with explain_tracing(self._program.model):
-            return _start(self._program, self._program.batching.pack(seeds))
+            return compiled(_start)(self._program, self._program.batching.pack(seeds))
 
     def advance(self, runs: Runs, start: int, stop: int) -> tuple[Runs, np.ndarray]:
         learner, program = self.learner, self._program
         origin = start - start % learner.period if isinstance(learner, PeriodicLearner) else 0
         first_round, skipped = divmod(start - origin, program.round_blocks)
+        advance = compiled(_advance, vectorised=isinstance(program.batching, RunsLast))
         with explain_tracing(program.model):
-            runs, ledger = _advance(
+            runs, ledger = advance(
                 program, runs, np.uint32(first_round), np.int32(skipped), np.int32(stop - start)
             )
         tally, faults = self._to_host(ledger)
@@ -99,10 +100,10 @@ class CompiledDriver(Driver):
         return runs, tally.astype(float)
 
     def conclude(self, runs: Runs) -> Runs:
-        return _conclude(self._program, runs)
+        return compiled(_conclude)(self._program, runs)
 
     def read(self, runs: Runs) -> Reading:
-        return self._to_host(_read(self._program, runs.learner))
+        return self._to_host(compiled(_read)(self._program, runs.learner))
 
     def _to_host(self, batch: Any) -> Any:
         return jax.tree.map(self._program.batching.unpack, jax.device_get(batch))
@@ -241,7 +242,6 @@ def _first_fault(block: Transition, blocks_before: Array) -> Array:
     return jnp.where(seen, jnp.where(free, fault, 4 * steps + 2), 4 * steps + 1).min()
 
 
-@eqx.filter_jit
 def _start(program: Program, seeds: np.ndarray) -> Runs:
     def one(seed: Array) -> Runs:
         key, learner = jax.random.fold_in(as_key(seed), 0), program.learner
@@ -251,7 +251,6 @@ def _start(program: Program, seeds: np.ndarray) -> Runs:
     return jax.tree.map(lambda leaf: leaf.astype(leaf.dtype), program.batching.map(one)(seeds))
 
 
-@on_one_core
 def _advance(
     program: Program, runs: Runs, first_round: Array, skipped: Array, blocks: Array
 ) -> tuple[Runs, Ledger]:
@@ -281,7 +280,6 @@ def _advance(
     return Runs(state, runs.world._replace(scene=scene)), ledger
 
 
-@eqx.filter_jit
 def _conclude(program: Program, runs: Runs) -> Runs:
     def one(run: Runs) -> Runs:
         state, trial = program.learner.conclude(run.learner)
@@ -290,6 +288,5 @@ def _conclude(program: Program, runs: Runs) -> Runs:
     return program.batching.map(one)(runs)
 
 
-@eqx.filter_jit
 def _read(program: Program, states: Any) -> Reading:
     return program.batching.map(partial(reading, program.learner, program.task))(states)

@@ -1,8 +1,8 @@
 """What the two drivers have in common. A driver advances a group of runs by some blocks."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from functools import cached_property, partial
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -13,9 +13,10 @@ from jaxtyping import Float
 from .learner import Diagnostics, Learner
 from .task import Task
 
-# Compiles a function for one core. Splitting steps of a microsecond across cores only slows them.
+# Splitting steps of a microsecond across cores only slows them.
 _ONE_CORE = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
-on_one_core: Any = partial(eqx.filter_jit, compiler_options=_ONE_CORE)  # type: ignore[call-overload]
+# This takes a third off the time to compile. It loses only the vectorising of long loops.
+_BRIEFLY = {"xla_backend_optimization_level": 1}
 
 
 class Runs(NamedTuple):
@@ -82,6 +83,14 @@ class Driver(ABC):
             return eqx.filter(self.learner.learned_network(self.task, state), eqx.is_array, True)
 
         return eqx.filter_eval_shape(first, jax.eval_shape(jax.random.key, 0))
+
+
+@cache
+def compiled(function: Callable[..., Any], *, vectorised: bool = False) -> Callable[..., Any]:
+    """`filter_jit`, with the options that suit a learner's many small operations on a CPU."""
+    options = _ONE_CORE if vectorised else _ONE_CORE | _BRIEFLY
+    on_cpu = jax.default_backend() == "cpu"
+    return eqx.filter_jit(function, compiler_options=options if on_cpu else None)  # type: ignore[call-overload]
 
 
 def reading(learner: Learner, task: Task, state: Any) -> Reading:

@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
 import numpy as np
 
 from ..errors import SteadyError
 from ..simulation.world import Lanes, World
 from .arrays import select
-from .driver import Driver, Fault, Reading, Runs, as_key, on_one_core, reading, run_seed
+from .driver import Driver, Fault, Reading, Runs, as_key, compiled, reading, run_seed
 from .learner import Learner, act
 from .task import Episodes, Task, Transition
 
@@ -41,11 +40,12 @@ class HostDriver(Driver):
 
     def start(self, seed: int, runs: Sequence[int]) -> Runs:
         data = run_seed(seed, runs[0])
-        return Runs(_init(self.learner, self.task, self.lanes, data), self._open(data, 0))
+        state = compiled(_init)(self.learner, self.task, self.lanes, data)
+        return Runs(state, self._open(data, 0))
 
     def advance(self, runs: Runs, start: int, stop: int) -> tuple[Runs, np.ndarray]:
         (state, stream), tally = runs, np.zeros(2)
-        network = _acting_network(self.learner, self.task, state)
+        network = compiled(_acting_network)(self.learner, self.task, state)
         for steps in range(start * self.block_steps, stop * self.block_steps, self.block_steps):
             network, ticks = jax.device_get(network), []
             for first in range(steps, steps + self.block_steps, self.lanes):
@@ -58,15 +58,15 @@ class HostDriver(Driver):
             block = Transition(*map(np.array, zip(*ticks, strict=True)))
             _require_finite_rewards(block.reward, steps)
             count = np.array(steps + self.block_steps, float)
-            state, network = _update(self.learner, self.task, state, block, count)
+            state, network = compiled(_update)(self.learner, self.task, state, block, count)
         return Runs(state, stream), tally[None]
 
     def conclude(self, runs: Runs) -> Runs:
-        state, trial = _conclude(self.learner, runs.learner)
+        state, trial = compiled(_conclude)(self.learner, runs.learner)
         return Runs(state, self._open(runs.world.seed, int(trial)))
 
     def read(self, runs: Runs) -> Reading:
-        one = _reading(self.learner, self.task, runs.learner)
+        one = compiled(reading)(self.learner, self.task, runs.learner)
         return jax.tree.map(lambda leaf: np.asarray(leaf)[None], one)
 
     def _open(self, seed: np.ndarray, trial: int) -> Stream:
@@ -109,17 +109,18 @@ def _require_finite_rewards(rewards: np.ndarray, steps_before: int) -> None:
         raise Fault(0, steps_before + int(fine.argmin()) + 1, "a reward is NaN or infinite")
 
 
-@eqx.filter_jit
 def _init(learner: Learner, task: Task, lanes: int, seed: np.ndarray) -> Any:
     return learner.init(task, lanes, jax.random.fold_in(as_key(seed), 0))
 
 
-@on_one_core
 def _update(learner: Learner, task: Task, state: Any, block: Transition, steps: Any) -> Any:
     state = learner.update(task, state, block, steps)
     return state, learner.acting_network(task, state)
 
 
-_acting_network = eqx.filter_jit(lambda learner, task, state: learner.acting_network(task, state))
-_conclude = eqx.filter_jit(lambda learner, state: learner.conclude(state))
-_reading = eqx.filter_jit(reading)
+def _acting_network(learner: Learner, task: Task, state: Any) -> Any:
+    return learner.acting_network(task, state)
+
+
+def _conclude(learner: Any, state: Any) -> tuple[Any, Any]:
+    return learner.conclude(state)
