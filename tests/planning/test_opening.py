@@ -62,6 +62,7 @@ def only_the_first_round(monkeypatch):
         (sr.Discounted(0.9), 0.0, 1e5, 0.9),
         (sr.Average(), 0.0, 1.0, 1.0),
         (sr.Episodic(100), 0.1, 1.0, 0.9),
+        (sr.FiniteHorizon(20), 0.0, 1.0, 1.0),
     ],
 )
 def test_the_policy_is_as_good_as_riccatis(objective, ending, unit, discount):
@@ -76,8 +77,7 @@ def test_values_are_near_riccatis_and_bounded_far_away():
     policy, curvature = opened(Linear()).policy, riccati(0.9)[1]
     places = 0.5 * np.random.default_rng(2).normal(size=(50, 6))
     costs = ((places @ curvature) * places).sum(1) + 9 * NOISE**2 * curvature.trace()
-    # They are the values of the softened policy, which is a little worse.
-    assert policy.q(places).max(1) == pytest.approx(-costs, rel=0.25)
+    assert policy.q(places).max(1) == pytest.approx(-costs, rel=0.15)
     assert (policy.q(1e6 * places).max(1) > -10 * costs.max()).all()
     assert (policy.extrapolation(1e3 * places) > 100 * policy.extrapolation(places)).all()
 
@@ -102,5 +102,5 @@ def test_an_interrupted_opening_resumes_to_the_same_policy(tmp_path):
         opened(Linear(), 1_000_000, out=tmp_path, progress=interrupt)
     assert isinstance(stop.value.policy, FittedPolicy)
     resumed, whole = opened(Linear(), 1_000_000, out=tmp_path), opened(Linear(), 1_000_000)
-    assert (resumed.policy.advantages == whole.policy.advantages).all()
+    assert (resumed.policy.preferences == whole.policy.preferences).all()
     assert resumed.samples == whole.samples <= 1_000_000

@@ -102,7 +102,7 @@ class PuckWorldExperiment(Experiment):
         ]
 
     def draw(self, figure: Figure, data: Data) -> None:
-        draw_learning(figure, data, first_step=10**4)
+        draw_learning(figure, data, first_step=10**4, legend="center left")
 
 
 def _final(data: Data, method: str) -> np.ndarray:

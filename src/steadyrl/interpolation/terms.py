@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .frame import Frame, Points, pairs
+from .trend import trust
 
 # Each line bends at these quantiles of its feature's values, the two extreme ones left out. A
 # feature that is mostly at a bound, as a queue is at 0, then bends right next to it.
@@ -15,7 +16,7 @@ _MOST_PRODUCTS = 210
 
 @dataclass(frozen=True, eq=False)
 class Terms:
-    """The constant and the other additive terms come first. Those are linear far from the knots."""
+    """From features to terms, of which the first is the constant."""
 
     frame: Frame
     knots: np.ndarray  # standardised, a column for each feature
@@ -30,19 +31,19 @@ class Terms:
         """The most terms that so many features can have."""
         return 1 + features * (1 + len(_KNOTS)) + len(pairs(features, _MOST_PRODUCTS)[0])
 
-    def additive(self, features: Points) -> Points:
-        return np.vstack(self._additive_rows(features)).T
-
-    def __call__(self, features: Points) -> Points:
-        points = self.frame(features).T.astype(np.float32, order="C")
-        first, second = pairs(len(points), _MOST_PRODUCTS)
-        return np.vstack([*self._additive_rows(features), points[first] * points[second]]).T
-
-    def _additive_rows(self, features: Points) -> list[np.ndarray]:
+    def __call__(self, features: Points, *, fading: bool = False) -> Points:
+        """If products are `fading`, a sum of the terms is linear far from typical points."""
         # A term to a row, in single precision, is several times quicker to build.
-        standard = self.frame.standard(features).T.astype(np.float32, order="C")
+        standard, points = (
+            part.T.astype(np.float32, order="C")
+            for part in (self.frame.standard(features), self.frame(features))
+        )
+        if fading:
+            points *= trust(points.T.astype(float)) ** 0.25
         bends = [abs(standard - knots[:, None]) for knots in self.knots]
-        return [np.ones((1, len(features)), np.float32), standard, *bends]
+        first, second = pairs(len(points), _MOST_PRODUCTS)
+        constant = np.ones((1, len(features)), np.float32)
+        return np.vstack([constant, standard, *bends, points[first] * points[second]]).T
 
 
 def _knots(values: np.ndarray) -> np.ndarray:

@@ -4,11 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..interpolation.frame import Points
 from ..interpolation.terms import Terms
+from ..objectives import FiniteHorizon
 from ..policy import View
 from ..simulation.simulator import Simulator
 from .branches import Table, row_max
 from .greedy_policy import GreedyPolicy
+
+Stages = int | np.ndarray  # one for all states, or one for each
 
 # Queries whose weights, one for each anchor, are held at once.
 _BLOCK = 1024
@@ -17,13 +21,13 @@ _SECONDS_PER_COEFFICIENT = 1e-9
 
 @dataclass(frozen=True, eq=False)
 class FittedPolicy(GreedyPolicy):
-    """Greedy in advantages that are a sum of one function of each feature."""
+    """Greedy in advantages that are a regression on its anchors."""
 
     observer: Simulator  # pyright: ignore[reportIncompatibleVariableOverride]
     terms: Terms
-    fit: np.ndarray  # from numbers at the anchors to coefficients of the additive terms
-    advantages: np.ndarray  # such coefficients, a column for each action
-    worth: np.ndarray  # the coefficients of all terms in the value of a state
+    fit: np.ndarray  # from numbers at the anchors to coefficients of the fading terms
+    preferences: np.ndarray  # such coefficients for the advantages, a column for each action
+    worth: np.ndarray  # the coefficients of the plain terms in the value of a state
     lowest: float  # of the anchors' values. No other state's is taken to lie beyond them.
     highest: float
     temperature: float  # of the softmax that explores around this policy
@@ -34,25 +38,36 @@ class FittedPolicy(GreedyPolicy):
 
     @property
     def cost(self) -> float:
-        return _SECONDS_PER_COEFFICIENT * self.advantages.size
+        return _SECONDS_PER_COEFFICIENT * self.preferences.size
 
-    def preferences(self, view: View) -> Table:
-        """The advantage of each action, and −inf where it is forbidden."""
-        return np.where(view.allowed, self.terms.additive(view.features) @ self.advantages, -np.inf)
+    def advantages(self, view: View, stage: Stages) -> Table:
+        """How much better each action is than the others, allowed or not."""
+        return self.terms(inputs(self.observer, view, stage), fading=True) @ self.preferences
 
-    def going_on(self, view: View) -> np.ndarray:
-        return np.clip(self.terms(view.features) @ self.worth, self.lowest, self.highest)
+    def going_on(self, view: View, stage: int = 0) -> np.ndarray:
+        worth = self.terms(inputs(self.observer, view, stage)) @ self.worth
+        return np.clip(worth, self.lowest, self.highest)
 
     def values(self, view: View, stage: int) -> Table:
-        preferences = self.preferences(view)
-        return preferences + (self.going_on(view) - row_max(preferences))[:, None]
+        advantages = self.advantages(view, stage)
+        best = row_max(np.where(view.allowed, advantages, -np.inf))
+        return advantages + (self.going_on(view, stage) - best)[:, None]
 
     def decide(
         self, view: View, memory: np.ndarray, time: int | None, rng: np.random.Generator | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        self.stage(time)  # refuses a time past the limit
-        return self.preferences(view).argmax(1), memory
+        advantages = self.advantages(view, self.stage(time))
+        return np.where(view.allowed, advantages, -np.inf).argmax(1), memory
 
     def norms(self, view: View, stage: int) -> np.ndarray:
-        blocks = np.array_split(view.features, 1 + len(view.features) // _BLOCK)
-        return np.concatenate([abs(self.terms.additive(part) @ self.fit).sum(1) for part in blocks])
+        queries = inputs(self.observer, view, stage)
+        blocks = np.array_split(queries, 1 + len(queries) // _BLOCK)
+        weights = (self.terms(part, fading=True) @ self.fit for part in blocks)
+        return np.concatenate([abs(part).sum(1) for part in weights])
+
+
+def inputs(simulator: Simulator, view: View, stage: Stages) -> Points:
+    """The features, and under a finite horizon the stage as one more."""
+    if not isinstance(simulator.contract.objective, FiniteHorizon):
+        return view.features
+    return np.column_stack([view.features, np.broadcast_to(stage, len(view.features))])

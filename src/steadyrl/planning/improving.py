@@ -14,7 +14,7 @@ from scipy.special import entr, rel_entr, softmax
 
 from ..interpolation.terms import Terms
 from ..interpolation.trend import trust
-from ..objectives import Average, Discounted, Objective, step_limit
+from ..objectives import Average, Discounted, FiniteHorizon, Objective, step_limit
 from ..policy import Policy, View
 from ..simulation.layout import Rows
 from ..simulation.returns import episode_length
@@ -22,7 +22,7 @@ from ..simulation.simulator import Simulator, draw_seeds
 from .anchors import sample_rows
 from .branches import Table, branch_out, find_starts
 from .exploring import Wandering, visit
-from .fitted_policy import FittedPolicy
+from .fitted_policy import FittedPolicy, Stages, inputs
 from .noise import Scenarios
 from .rows import RowIndex
 
@@ -33,12 +33,14 @@ _WARM_UP = 0.3
 # Values sum this many steps, the second half of them fading out. The fixed point itself would
 # swing to either infinity while the policy still lets its states drift away.
 _FORESIGHT = 256
+# Of chances that add up to 1, in single precision.
+_ROUNDING = 1e-4
 # A ridge, as a share of the mean square of a term.
 _RIDGE = 1e-4
 # The policy keeps this entropy, or half of what it could have, so that its neighbours stay known.
 _ENTROPY = 1.0
-# Anchors are branched out in parts with about this many successors.
-_PART = 1 << 15
+# Anchors are branched out in parts: so many at first, then enough for about so many successors.
+_FIRST_PART, _PART = 16, 1 << 15
 _RESTART_DRAWS = 256
 # A step size is sought within this factor of its natural scale, in so many halvings.
 _RANGE, _HALVINGS = 1e6, 10
@@ -54,25 +56,38 @@ class Softened(Policy):
         self, view: View, memory: np.ndarray, time: int | None, rng: np.random.Generator | None
     ) -> tuple[np.ndarray, np.ndarray]:
         assert rng is not None
-        logits = self.greedy.preferences(view) / self.greedy.temperature
-        return (logits + rng.gumbel(size=logits.shape)).argmax(1), memory
+        logits = self.logits(view, self.greedy.stage(time)) + rng.gumbel(size=view.allowed.shape)
+        return np.where(view.allowed, logits, -np.inf).argmax(1), memory
+
+    def logits(self, view: View, stage: Stages) -> Table:
+        return self.greedy.advantages(view, stage) / self.greedy.temperature
+
+
+class Visits(NamedTuple):
+    states: Rows
+    stages: np.ndarray  # in rising order. All are 0 unless the horizon is finite.
 
 
 def visited_by(
     simulator: Simulator, policy: FittedPolicy | None, count: int, rng: np.random.Generator
-) -> Rows:
+) -> Visits:
     """Up to `count` states that the softened policy meets, or else that random actions do."""
-    average = isinstance(simulator.contract.objective, Average)
-    steps = _ROLLOUT if average else min(_ROLLOUT, episode_length(simulator, 0))
+    objective = simulator.contract.objective
+    average, staged = isinstance(objective, Average), isinstance(objective, FiniteHorizon)
+    steps = _ROLLOUT if average else episode_length(simulator, 0)
+    steps = steps if staged else min(steps, _ROLLOUT)
     origins = simulator.reset(draw_seeds(rng, max(VISITS_EACH * count // steps, 2)))
     visits = visit(simulator, Softened(policy) if policy else Wandering(), origins, steps, rng)
-    return sample_rows(np.vstack(visits[int(_WARM_UP * steps) * average :]), count, rng)
+    visits = visits[int(_WARM_UP * steps) * average :]
+    stages = np.repeat(np.arange(len(visits)) * staged, [len(states) for states in visits])
+    chosen = np.sort(sample_rows(np.arange(len(stages)), count, rng))
+    return Visits(np.vstack(visits)[chosen], stages[chosen])
 
 
 def improve(
     simulator: Simulator,
     policy: FittedPolicy | None,
-    anchors: Rows,
+    anchors: Visits,
     scenarios: Scenarios | None,
     stride: float,
     rng: np.random.Generator,
@@ -81,39 +96,44 @@ def improve(
 
     `stride` is the mean Kullback–Leibler divergence between the two softened policies.
     """
-    view = simulator.view(anchors)
-    terms = Terms.of(view.features)
-    design, weights = terms(view.features).astype(float), trust(terms.frame(view.features))
-    additive = terms.additive(view.features).astype(float)
-    logits = np.zeros(view.allowed.shape)
-    if policy:
-        logits = policy.terms.additive(view.features) @ policy.advantages / policy.temperature
+    view = simulator.view(anchors.states)
+    features = inputs(simulator, view, anchors.stages)
+    terms = Terms.of(features)
+    design, fading = terms(features).astype(float), terms(features, fading=True).astype(float)
+    weights = trust(terms.frame(features))
+    logits = Softened(policy).logits(view, anchors.stages) if policy else 0.0 * view.allowed
     choices = _Choices(view.allowed, weights)
 
     rewards, ahead = _look_ahead(simulator, anchors, terms, scenarios, rng)
     chances, objective = choices.chances(logits), simulator.contract.objective
-    following = (chances[:, None].astype(ahead.dtype) @ ahead)[:, 0]
-    worth = _worth(objective, design, weights, (chances * rewards).sum(1), following)
-    table = rewards + objective.discount * np.einsum("nat,t->na", ahead, worth)
+
+    def worth_under(chances: Table) -> np.ndarray:
+        following = (chances[:, None].astype(ahead.dtype) @ ahead)[:, 0]
+        return _worth(objective, design, weights, (chances * rewards).sum(1), following)
+
+    table = rewards + objective.discount * np.einsum("nat,t->na", ahead, worth_under(chances))
     table -= (chances * table).sum(1, keepdims=True)
 
-    fit = _regression(additive, weights)
+    fit = _regression(fading, weights)
     gains = np.column_stack(
         [
-            (fit if allows.all() else _regression(additive, weights * allows)) @ column
+            (fit if allows.all() else _regression(fading, weights * allows)) @ column
             for allows, column in zip(view.allowed.T, table.T, strict=True)
         ]
     )
     before = fit @ (logits - logits.mean(1, keepdims=True))
-    step, kept = choices.step(additive @ before, additive @ gains, stride)
+    step, kept = choices.step(fading @ before, fading @ gains, stride)
     # Advantages are averaged over the steps so far, and the temperature is their total weight.
     total = step + (1 / policy.temperature if policy else 0)
+    preferences = (before + step * gains) / total
+    greedy = np.where(view.allowed, fading @ preferences, -np.inf).argmax(1)
+    worth = worth_under(np.eye(view.allowed.shape[1])[greedy])
     values = design @ worth
     return FittedPolicy(
         observer=simulator,
         terms=terms,
         fit=fit.astype(np.float32),
-        advantages=(before + step * gains) / total,
+        preferences=preferences,
         worth=worth,
         lowest=float(values.min()),
         highest=float(values.max()),
@@ -132,28 +152,33 @@ def _regression(design: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 def _look_ahead(
     simulator: Simulator,
-    anchors: Rows,
+    anchors: Visits,
     terms: Terms,
     scenarios: Scenarios | None,
     rng: np.random.Generator,
 ) -> tuple[Table, np.ndarray]:
     """For each anchor and action, the expected reward and the expected terms of the next state."""
 
-    def terms_of(states: Rows) -> np.ndarray:
-        return np.ascontiguousarray(terms(simulator.view(states).features))
+    objective = simulator.contract.objective
 
-    rewards, ahead, ends, done, size = [], [], [], 0, 16
-    while done < len(anchors):
-        successors = RowIndex(simulator.layout.width)
-        part = branch_out(simulator, anchors[done : done + size], scenarios, successors)
+    def terms_of(states: Rows, stage: int) -> np.ndarray:
+        found = terms(inputs(simulator, simulator.view(states), stage))
+        over = isinstance(objective, FiniteHorizon) and stage == objective.horizon
+        return np.zeros_like(found) if over else np.ascontiguousarray(found)
+
+    rewards, ahead, ends, done, size = [], [], [], 0, _FIRST_PART
+    while done < len(anchors.states):
+        stage, successors = anchors.stages[done], RowIndex(simulator.layout.width)
+        stop = min(done + size, np.searchsorted(anchors.stages, stage, "right"))
+        part = branch_out(simulator, anchors.states[done:stop], scenarios, successors)
         rewards.append(part.rewards)
         ends.append(part.ends)
-        ahead.append(part.chances.astype(np.float32) @ terms_of(successors.rows))
-        done, size = done + size, max(size * _PART // max(part.chances.nnz, size), 1)
+        ahead.append(part.chances.astype(np.float32) @ terms_of(successors.rows, stage + 1))
+        done, size = stop, max(_PART * (stop - done) // max(part.chances.nnz, 1), 1)
     rewards, ends, ahead = np.vstack(rewards), np.vstack(ends), np.vstack(ahead)
-    if isinstance(simulator.contract.objective, Average) and ends.any():
+    if isinstance(objective, Average) and ends.any():
         starts = find_starts(simulator, _RESTART_DRAWS, rng)
-        ahead += np.outer(ends, starts.chances @ terms_of(starts.states))
+        ahead += np.outer(ends, starts.chances @ terms_of(starts.states, 0))
     return rewards, ahead.reshape(*rewards.shape, -1)
 
 
@@ -169,9 +194,11 @@ def _worth(
     flow = discount * fit @ following
     term = fit @ (earned - earned.mean() * isinstance(objective, Average))
     worth, covariance = np.zeros(len(fit)), np.cov(design.T, aweights=weights)
-    widest = term @ covariance @ term
-    for share in np.linspace(2, 0, _FORESIGHT, endpoint=False)[: step_limit(objective)]:
-        worth, term = worth + min(share, 1) * term, flow @ term
+    # Where episodes end, the mean reward spreads too: some states will earn it and others not.
+    ending = following[:, 0].min() < 1 - _ROUNDING
+    widest = term @ covariance @ term + ending * earned.mean() ** 2
+    for share in _shares(objective):
+        worth, term = worth + share * term, flow @ term
         # Expected rewards spread no further than rewards do. Any more is the regression's error.
         if (spread := term @ covariance @ term) > widest > 0:
             term *= np.sqrt(widest / spread)
@@ -180,6 +207,14 @@ def _worth(
         missing = earned + (discount * following - design) @ worth
         worth[0] += missing.mean() / (1 - discount * following[:, 0].mean())
     return worth
+
+
+def _shares(objective: Objective) -> np.ndarray:
+    """How much each step ahead counts in a value, apart from the discount."""
+    if isinstance(objective, FiniteHorizon):
+        # A regression blurs the last stage, so some of the reward seems to come after it.
+        return np.ones(2 * objective.horizon)
+    return np.linspace(2, 0, _FORESIGHT, endpoint=False).clip(max=1)[: step_limit(objective)]
 
 
 class _Choices(NamedTuple):

@@ -66,9 +66,8 @@ def _open(job: Job, supply: Supply, opening: Opening) -> Opening | Search:
     """One step of policy iteration. After the last, its best policy is the first round's."""
     job.report(f"round 1: policy iteration, step {opening.steps + 1}")
     opening = opening.stepped(job)
-    if not opening.over(job):
+    if not (opening.over(job) and (policy := opening.policy)):
         return opening
-    policy = opening.winner(job)
     entry = enter(job, policy, Effort(supply.first_round, 0).judging_steps(policy.cost))
     first = Round(policy.anchors, job.simulator.calls, job.seconds, entry.value)
     return Search(opening.ground, entry, policy, history=(first,), works=(_OVERHEAD,))

@@ -59,8 +59,9 @@ class Search:
         """Why more rounds would not pay, if so. A `timed` search has its own limit on a round."""
         next_work, at_top = 2**self.growth * self.works[-1], self.level + self.growth > _TOP_LEVEL
         assured = at_top or sum(self.works) + next_work > self._assurance
-        # A round that clearly lost may have been unlucky, so it gets one more try.
-        if self.equals >= 2 or (assured and self.stale > self.differs):
+        # One that clearly lost to another like it may have been unlucky, so it gets one more try.
+        tries = self.differs and isinstance(self.policy, AnchorPolicy)
+        if self.equals >= 2 or (assured and self.stale > tries):
             return "more anchors gained nothing measurable"
         if at_top or (next_work > _LONGEST_ROUND and not timed):
             return "rounds still differed at the limit of default effort"
