@@ -7,11 +7,11 @@ from planning.models import Regulator, Table, cycle, regulator_values
 import steadyrl as sr
 from benchmarks import newcomers, oracles
 from benchmarks.stopping import Option
+from steadyrl.interpolation.rows import RowIndex
 from steadyrl.planning import sweeps
 from steadyrl.planning.branches import branch_out
 from steadyrl.planning.chart import Chart
 from steadyrl.planning.noise import Scenarios
-from steadyrl.planning.rows import RowIndex
 from steadyrl.problems import AmericanPut, LostSales, MountainCar
 from steadyrl.simulation.worlds import world_of
 

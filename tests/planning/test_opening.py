@@ -11,7 +11,7 @@ from scipy import linalg
 import steadyrl as sr
 from benchmarks.planning import simulated_lost_sales
 from steadyrl.planning import lavier
-from steadyrl.planning.fitted_policy import FittedPolicy
+from steadyrl.planning.smooth_policy import SmoothPolicy
 from steadyrl.problems import LostSales
 
 FLOW = 0.9 * np.linalg.qr(np.random.default_rng(0).normal(size=(6, 6)))[0]
@@ -68,7 +68,7 @@ def only_the_first_round(monkeypatch):
 def test_the_policy_is_as_good_as_riccatis(objective, ending, unit, discount):
     model, rule = Linear(objective, jnp.array(ending), jnp.array(unit)), riccati(discount)[0]
     policies = {"ours": opened(model).policy, "best": lambda seen: rule(seen / unit)}
-    assert isinstance(policies["ours"], FittedPolicy)
+    assert isinstance(policies["ours"], SmoothPolicy)
     values = sr.compare(model, policies, steps=30_000)
     assert values["ours"].mean == pytest.approx(values["best"].mean, rel=0.02)
 
@@ -100,7 +100,7 @@ def test_an_interrupted_opening_resumes_to_the_same_policy(tmp_path):
 
     with pytest.raises(KeyboardInterrupt) as stop:
         opened(Linear(), 1_000_000, out=tmp_path, progress=interrupt)
-    assert isinstance(stop.value.policy, FittedPolicy)
+    assert isinstance(stop.value.policy, SmoothPolicy)
     resumed, whole = opened(Linear(), 1_000_000, out=tmp_path), opened(Linear(), 1_000_000)
     assert (resumed.policy.preferences == whole.policy.preferences).all()
     assert resumed.samples == whole.samples <= 1_000_000

@@ -8,10 +8,10 @@ from hypothesis.extra.numpy import arrays
 from planning.models import Regulator
 
 import steadyrl as sr
+from steadyrl.interpolation.rows import RowIndex
 from steadyrl.planning.chart import Chart
 from steadyrl.planning.fixed_point import discounted_values, fixed_point
 from steadyrl.planning.noise import choose_scenarios, try_seeds
-from steadyrl.planning.rows import RowIndex
 from steadyrl.policy import View
 from steadyrl.simulation.worlds import world_of
 

@@ -76,7 +76,7 @@ class ThreeStateExperiment(Experiment):
     def draw(self, figure: Figure, data: Data) -> None:
         axes = draw_learning(figure, data, first_step=1, legend="lower right")
         axes.set_ylim(bottom=0.44)
-        inset = axes.inset_axes((0.09, 0.66, 0.24, 0.31))
+        inset = axes.inset_axes((0.09, 0.74, 0.21, 0.24))
         draw_series(inset, data, (SMD, OL, CONJ))
         inset.set(xscale="log", xlim=(100, None), ylim=(0.78, _OPTIMUM + 0.001))
         inset.tick_params(labelsize="x-small")

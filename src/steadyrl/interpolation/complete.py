@@ -13,8 +13,9 @@ from .lanes import take
 from .simplex import Solution, minimise
 from .span import Span, spanning_order
 
-# Anchors are padded to a power of two, and to at least this, below which pricing costs nothing.
-LEAST_ANCHORS = 32
+# Anchors are padded to a multiple of this, below which pricing costs nothing, and to one of so
+# many sizes between two powers of two. Each size is compiled once.
+LEAST_ANCHORS, SIZES_PER_OCTAVE = 32, 4
 # The centre starts along the query, this share of the way to the edge of the feasible duals.
 FIRST_CENTRE = 0.9
 
@@ -27,7 +28,8 @@ class CompleteSolver:
     ) -> None:
         columns = span.coordinates(anchors)
         # Padding repeats anchors, which changes no solution.
-        padded = max(power_of_two(len(anchors)), LEAST_ANCHORS)
+        unit = max(power_of_two(len(anchors)) // (2 * SIZES_PER_OCTAVE), LEAST_ANCHORS)
+        padded = len(anchors) + -len(anchors) % unit
         self._span, self._order = span, np.resize(spanning_order(columns), padded)
         problem = _Problem(
             anchors=columns[self._order],

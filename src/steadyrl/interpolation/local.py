@@ -8,6 +8,7 @@ from scipy.spatial.distance import cdist
 from ..errors import SteadyError
 from .complete import CompleteSolver
 from .nearby import NearbySolver, group_count
+from .rows import Lookup
 from .span import Span, as_points
 from .weights import Weights
 
@@ -45,7 +46,7 @@ class LocalInterpolator:
                 f"The {count} points do not span their {features} features. Add points, or drop "
                 "the features that are constant or follow from others."
             )
-        self._lookup = _Lookup(self.points)
+        self._lookup = Lookup.of(self.points)
         if features >= MANY_FEATURES and count <= SHARED_SPEEDUP * group_count(features):
             self._solver = _AllPoints(self.points, span, locality)
         else:
@@ -58,8 +59,8 @@ class LocalInterpolator:
     def weights(self, queries: np.ndarray) -> Weights:
         """The weights of each row of `queries`, on F + 1 points."""
         queries = as_points(queries, "queries", self.points.shape[1])
-        matches, equal = self._lookup.find(queries)
-        in_span = np.ones(len(queries), bool)
+        matches = self._lookup.find(queries).astype(np.int32)
+        equal, in_span = matches >= 0, np.ones(len(queries), bool)
         if not equal.any():
             return Weights.of(*self._solver.solve(queries), in_span)
         indices = np.repeat(matches[:, None], queries.shape[1] + 1, axis=1)
@@ -81,30 +82,6 @@ class _AllPoints:
             return 1 + self._locality * cdist(queries[rows], self._points, "sqeuclidean")
 
         return self._solver.solve(_affine(queries), costs_of)
-
-
-class _Lookup:
-    """Finds the queries that are points themselves, as most are when states lie on a lattice."""
-
-    def __init__(self, points: np.ndarray) -> None:
-        self._points = points
-        self._mixers = np.random.default_rng(0).integers(2**63, size=points.shape[1], dtype="u8")
-        keys = self._keys(points)
-        self._order = keys.argsort().astype(np.int32)
-        self._sorted = keys[self._order]
-
-    def find(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each query, the only point that it could equal, and whether it does."""
-        keys = self._keys(queries)
-        places = self._sorted[:-1].searchsorted(keys)
-        matches, equal = self._order[places], self._sorted[places] == keys
-        equal[equal] = (self._points[matches[equal]] == queries[equal]).all(axis=1)
-        return matches, equal
-
-    def _keys(self, points: np.ndarray) -> np.ndarray:
-        bits = (points + 0.0).view(np.uint64)  # Adding zero turns −0.0 into 0.0.
-        # Round numbers differ only in their high bits, which a product alone would shift out.
-        return (bits ^ (bits >> 32)) @ (self._mixers | 1)
 
 
 def _affine(points: np.ndarray) -> np.ndarray:

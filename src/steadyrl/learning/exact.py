@@ -12,6 +12,7 @@ from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
 from ..errors import SteadyError
+from ..interpolation.rows import RowIndex
 from ..objectives import Average, Discounted
 from ..policy import View
 from ..simulation.simulator import Simulator
@@ -106,23 +107,15 @@ def _solve(system: Any, vector: np.ndarray) -> np.ndarray:
 def _explore(simulator: Simulator) -> Chain | None:
     """Search breadth first from the starting states, and give up on a large model."""
     count, objective = simulator.contract.num_actions, simulator.contract.objective
-    numbers: dict[tuple[float, ...], int] = {}
-
-    def number(rows: np.ndarray) -> np.ndarray:
-        return np.array(
-            [numbers.setdefault(tuple(row), len(numbers)) for row in rows.tolist()], int
-        )
-
-    firsts, first_chances = simulator.starts()
-    firsts, done, layers = number(firsts), 0, []
-    while done < len(numbers):
-        if len(numbers) > min(_MOST_STATES, _MOST_PAIRS // count):
+    index, (firsts, first_chances) = RowIndex(simulator.layout.width), simulator.starts()
+    firsts, done, layers = index.add(firsts), 0, []
+    while len(frontier := index.rows[done:]):
+        if len(index) > min(_MOST_STATES, _MOST_PAIRS // count):
             return None
-        frontier = np.array(list(numbers)[done:])
         rows, actions = np.nonzero(simulator.view(frontier).allowed)
         steps, chances = simulator.outcomes(frontier[rows], actions)
         pairs, going = (done + rows) * count + actions, ~(steps.terminated | steps.truncated)
-        moves = pairs[np.nonzero(going)[0]], number(steps.states[going]), chances[going]
+        moves = pairs[np.nonzero(going)[0]], index.add(steps.states[going]), chances[going]
         layers.append((pairs, (chances * steps.rewards).sum(1), (chances * ~going).sum(1), *moves))
         done += len(frontier)
     pairs, paid, endings, sources, targets, chances = map(np.concatenate, zip(*layers, strict=True))
@@ -132,4 +125,4 @@ def _explore(simulator: Simulator) -> Chain | None:
         restarts = sparse.coo_array(np.bincount(pairs, endings, shape[0])[:, None])
         moves = sparse.coo_array(moves + restarts @ sparse.coo_array(start[None]))
     rewards = np.bincount(pairs, paid, shape[0]).reshape(done, count)
-    return Chain(simulator.view(np.array(list(numbers))), start, rewards, moves, objective.discount)
+    return Chain(simulator.view(index.rows), start, rewards, moves, objective.discount)

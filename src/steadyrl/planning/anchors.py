@@ -3,12 +3,12 @@
 import numpy as np
 
 from ..interpolation.frame import Frame
+from ..interpolation.rows import distinct
 from ..interpolation.spread import spread, weighted_sample
 from ..simulation.layout import Rows
+from ..simulation.rollouts import random_actions
 from ..simulation.simulator import Simulator, draw_seeds
 from .chart import Chart
-from .exploring import random_actions
-from .rows import distinct
 
 # The shares of anchors that are drawn by visits, and kept for far states.
 _VISITED, _FAR = 0.4, 0.25

@@ -7,10 +7,10 @@ import numpy as np
 from jaxtyping import Bool, Float
 from scipy import sparse
 
+from ..interpolation.rows import RowIndex, distinct
 from ..simulation.layout import Rows
 from ..simulation.simulator import Simulator, Transitions, draw_seeds
 from .noise import Scenarios
-from .rows import RowIndex, distinct
 
 Table = Float[np.ndarray, "states actions"]
 

@@ -8,12 +8,12 @@ from scipy import sparse
 
 from ..interpolation.frame import Frame, Points, products
 from ..interpolation.local import LocalInterpolator
+from ..interpolation.rows import Lookup, distinct
 from ..interpolation.spread import nearest
 from ..interpolation.trend import Trend, trust
 from ..policy import View
 from ..simulation.workers import Workers
 from .branches import Table
-from .rows import distinct, fingerprints, look_up
 from .sharing import shared_weights
 from .stencil import Correction, Stencil
 
@@ -64,7 +64,7 @@ class Chart:
 
     def find(self, view: View) -> np.ndarray:
         """The anchor that each observation is, or −1."""
-        return look_up(*self._index, fingerprints(view.observations))
+        return self._lookup.find(view.observations)
 
     def beyond(self, view: View) -> np.ndarray:
         """Which observations have a feature outside the anchors' range."""
@@ -134,8 +134,8 @@ class Chart:
         return self.features.min(0) - rounding, self.features.max(0) + rounding
 
     @cached_property
-    def _index(self) -> tuple[np.ndarray, np.ndarray]:
-        return np.unique(fingerprints(self.observations), return_index=True)
+    def _lookup(self) -> Lookup:
+        return Lookup.of(self.observations)
 
     @cached_property
     def _nodes(self) -> np.ndarray:

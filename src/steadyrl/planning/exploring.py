@@ -6,14 +6,14 @@ from itertools import islice
 import numpy as np
 
 from ..interpolation.frame import Frame
+from ..interpolation.rows import distinct
 from ..interpolation.spread import spread
 from ..objectives import FiniteHorizon
 from ..policy import Policy, View
 from ..simulation.layout import Rows
-from ..simulation.rollouts import roll
+from ..simulation.rollouts import random_actions, roll
 from ..simulation.simulator import SimulatedLanes, Simulator, Transitions, draw_seeds
 from ..simulation.world import Which
-from .rows import distinct
 
 # The share of its steps on which a lane acts at random: each of these in turn.
 _STRAYING = (0.0, 0.02, 0.05, 0.2)
@@ -62,10 +62,6 @@ class Wandering(Policy):
         held = np.where(renew, random_actions(view.allowed, rng), held)
         left = np.where(renew, 1 // rng.uniform(1 / (self.longest + 1), 1, len(held)), left)
         return held, np.column_stack([held, left - 1]).astype(int)
-
-
-def random_actions(allowed: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    return (allowed + rng.random(allowed.shape)).argmax(1)
 
 
 class _Recorded(SimulatedLanes):

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import entr, rel_entr, softmax
 
+from ..interpolation.rows import RowIndex
 from ..interpolation.terms import Terms
 from ..interpolation.trend import trust
 from ..objectives import Average, Discounted, FiniteHorizon, Objective, step_limit
@@ -22,9 +23,8 @@ from ..simulation.simulator import Simulator, draw_seeds
 from .anchors import sample_rows
 from .branches import Table, branch_out, find_starts
 from .exploring import Wandering, visit
-from .fitted_policy import FittedPolicy, Stages, inputs
 from .noise import Scenarios
-from .rows import RowIndex
+from .smooth_policy import SmoothPolicy, Stages, inputs
 
 # Rollouts are this long, and visit this many states for each that becomes an anchor.
 _ROLLOUT, VISITS_EACH = 200, 12
@@ -50,7 +50,7 @@ _RANGE, _HALVINGS = 1e6, 10
 class Softened(Policy):
     """Draws each action with a chance that grows with its advantage."""
 
-    greedy: FittedPolicy
+    greedy: SmoothPolicy
 
     def decide(
         self, view: View, memory: np.ndarray, time: int | None, rng: np.random.Generator | None
@@ -69,7 +69,7 @@ class Visits(NamedTuple):
 
 
 def visited_by(
-    simulator: Simulator, policy: FittedPolicy | None, count: int, rng: np.random.Generator
+    simulator: Simulator, policy: SmoothPolicy | None, count: int, rng: np.random.Generator
 ) -> Visits:
     """Up to `count` states that the softened policy meets, or else that random actions do."""
     objective = simulator.contract.objective
@@ -86,12 +86,12 @@ def visited_by(
 
 def improve(
     simulator: Simulator,
-    policy: FittedPolicy | None,
+    policy: SmoothPolicy | None,
     anchors: Visits,
     scenarios: Scenarios | None,
     stride: float,
     rng: np.random.Generator,
-) -> FittedPolicy:
+) -> SmoothPolicy:
     """The next policy, from anchors that `policy` visited. None stands for random actions.
 
     `stride` is the mean Kullback–Leibler divergence between the two softened policies.
@@ -129,7 +129,7 @@ def improve(
     greedy = np.where(view.allowed, fading @ preferences, -np.inf).argmax(1)
     worth = worth_under(np.eye(view.allowed.shape[1])[greedy])
     values = design @ worth
-    return FittedPolicy(
+    return SmoothPolicy(
         observer=simulator,
         terms=terms,
         fit=fit.astype(np.float32),

@@ -10,10 +10,10 @@ from ..policy import Policy
 from ..simulation.evaluation import Estimate
 from ..simulation.returns import Returns, sample_returns
 from .anchor_policy import AnchorPolicy
-from .fitted_policy import FittedPolicy
 from .job import Job
+from .smooth_policy import SmoothPolicy
 
-Candidate = AnchorPolicy | FittedPolicy
+Candidate = AnchorPolicy | SmoothPolicy
 Tried = TypeVar("Tried", bound=Policy, covariant=True)
 
 # A gain counts when it is this many standard errors, and more than this share of the value.

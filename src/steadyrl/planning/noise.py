@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..interpolation.frame import products
+from ..interpolation.rows import distinct
 from ..simulation.layout import Rows
 from ..simulation.simulator import Seeds, Simulator, Transitions, draw_seeds
-from .rows import distinct
 
 # The effects of a seed are summarised in this many random directions.
 _DIRECTIONS = 24

@@ -9,11 +9,11 @@ from ..interpolation.frame import Frame
 from ..interpolation.terms import Terms
 from ..simulation.simulator import Simulator
 from .effort import FIRST_ANCHORS, Effort, thin
-from .fitted_policy import FittedPolicy, inputs
 from .improving import VISITS_EACH, Softened, improve, visited_by
 from .job import Job
 from .judging import Entry, Verdict, enter
 from .rounds import Ground, find_scenarios
+from .smooth_policy import SmoothPolicy, inputs
 from .tabular import count_outcomes
 
 # Steps of policy iteration: as many as calls are set aside for, and the most.
@@ -80,10 +80,10 @@ class Opening:
     current: Entry[Softened] | None = None  # the last step that did not clearly lose
     milestone: Entry[Softened] | None = None  # the last one that clearly gained
     stale: int = 0  # steps since then
-    best: Entry[FittedPolicy] | None = None
+    best: Entry[SmoothPolicy] | None = None
 
     @property
-    def policy(self) -> FittedPolicy | None:
+    def policy(self) -> SmoothPolicy | None:
         return self.best and self.best.policy
 
     def stepped(self, job: Job) -> "Opening":

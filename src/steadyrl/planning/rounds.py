@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..interpolation.rows import RowIndex
 from ..objectives import Average, Episodic, FiniteHorizon, step_limit
 from ..policy import Policy
 from ..simulation.layout import Rows
@@ -17,7 +18,6 @@ from .effort import Effort
 from .exploring import Straying, Wandering, grow_pool, holds_news, visit
 from .judging import Candidate
 from .noise import Scenarios, choose_scenarios, try_seeds
-from .rows import RowIndex
 from .sweeps import Sweep, sweep_backward, sweep_episodic, sweep_stationary
 from .tabular import count_outcomes
 

@@ -8,6 +8,7 @@ from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
 from ..errors import SteadyError
+from ..interpolation.rows import RowIndex
 from ..objectives import Average, Episodic, Objective, step_limit
 from ..simulation.layout import Rows
 from ..simulation.simulator import Simulator
@@ -16,7 +17,6 @@ from .branches import Branches, Starts, Table, branch_out, joined
 from .chart import Chart
 from .fixed_point import count_down, discounted_values
 from .noise import Scenarios
-from .rows import RowIndex
 
 # Average reward is solved as this discount, which is right to eight digits for a chain that mixes
 # quickly, and unlike relative values is defined when the states fall into separate classes.

@@ -14,6 +14,7 @@ from ..policy import View
 from .agreement import disagreement, mean_disagreement
 from .host import HostSimulator
 from .layout import Rows
+from .rollouts import random_actions
 from .simulator import SimulatedLanes, Simulator, Transitions, draw_seeds
 from .world import World
 
@@ -104,7 +105,7 @@ def _run(world: World, seed: int) -> _Trial:
 
 def _random_actions(world: World, view: View, rng: np.random.Generator) -> np.ndarray:
     if world.contract.action_bounds is None:
-        return (view.allowed * (1 + rng.random(view.allowed.shape))).argmax(1)
+        return random_actions(view.allowed, rng)
     low, high = world.contract.action_bounds
     return rng.uniform(low, high, (len(view.allowed), *low.shape))
 

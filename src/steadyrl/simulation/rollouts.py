@@ -46,3 +46,8 @@ def roll(
         elif ended.any():
             lanes.restart(which[ended])
             memory = np.where(ended[:, None], policy.initial_memory(1), memory)
+
+
+def random_actions(allowed: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """One of the allowed actions in each row, all equally likely."""
+    return (allowed + rng.random(allowed.shape)).argmax(1)

@@ -9,11 +9,11 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from ...errors import SteadyError
+from ...interpolation.rows import distinct
 from ...objectives import FiniteHorizon, step_limit
 from ...simulation.layout import Rows
 from ...simulation.simulator import Simulator, draw_seeds
 from ..job import Job
-from ..rows import distinct
 from .allowance import affordable, spare_seconds
 from .basis import ActionFeatures, Basis, Quadratics
 from .pairs import Pairs, step_from

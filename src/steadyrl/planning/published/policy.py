@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from ...interpolation.rows import distinct
 from ...policy import Observer, View
 from ..greedy_policy import GreedyPolicy
-from ..rows import distinct
 from .basis import Basis, Vectors
 
 

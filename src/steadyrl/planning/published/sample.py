@@ -7,10 +7,10 @@ import numpy as np
 from jaxtyping import Float
 from scipy import sparse
 
+from ...interpolation.rows import distinct
 from ...objectives import Average
 from ...policy import View
 from ...simulation.simulator import Simulator, draw_seeds
-from ..rows import distinct
 from .pairs import Batch, Counts
 
 

@@ -1,11 +1,12 @@
 """Finding equal rows, by a 64-bit fingerprint."""
 
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Int, UInt64
+from jaxtyping import Float, Int, UInt64
 
-from ..simulation.layout import Rows
+Rows = Float[np.ndarray, "n width"]
 
 
 @cache
@@ -27,15 +28,43 @@ def distinct(rows: Rows) -> tuple[Int[np.ndarray, " distinct"], Int[np.ndarray, 
     return places, inverse
 
 
+class Lookup(NamedTuple):
+    """Fingerprints in rising order, and the number that goes with each."""
+
+    prints: np.ndarray
+    numbers: np.ndarray
+
+    @classmethod
+    def of(cls, rows: Rows) -> "Lookup":
+        return cls(*np.unique(fingerprints(rows), return_index=True))
+
+    def find(self, rows: Rows) -> Int[np.ndarray, " n"]:
+        """The number of each row, or −1 where it has none."""
+        return self.number(fingerprints(rows))
+
+    def number(self, prints: np.ndarray) -> Int[np.ndarray, " n"]:
+        if not len(self.prints):
+            return np.full(len(prints), -1)
+        slots = self.prints[:-1].searchsorted(prints)
+        return np.where(self.prints[slots] == prints, self.numbers[slots], -1)
+
+    def including(self, prints: np.ndarray, numbers: np.ndarray) -> "Lookup":
+        """With more fingerprints, given in rising order."""
+        slots = self.prints.searchsorted(prints)
+        return Lookup(
+            np.insert(self.prints, slots, prints), np.insert(self.numbers, slots, numbers)
+        )
+
+
 class RowIndex:
     """Numbers different rows in the order in which they are added."""
 
     def __init__(self, width: int) -> None:
         self._parts = [np.empty((0, width))]
-        self._sorted, self._numbers = np.empty(0, np.uint64), np.empty(0, int)
+        self._lookup = Lookup(np.empty(0, np.uint64), np.empty(0, int))
 
     def __len__(self) -> int:
-        return len(self._numbers)
+        return len(self._lookup.numbers)
 
     @property
     def rows(self) -> Rows:
@@ -47,19 +76,9 @@ class RowIndex:
         """The number of each row, new or not."""
         places, inverse = distinct(rows)
         prints = fingerprints(rows[places])
-        numbers = look_up(self._sorted, self._numbers, prints)
+        numbers = self._lookup.number(prints)
         new = numbers < 0
         numbers[new] = len(self) + np.arange(new.sum())
-        slots = np.searchsorted(self._sorted, prints[new])
-        self._sorted = np.insert(self._sorted, slots, prints[new])
-        self._numbers = np.insert(self._numbers, slots, numbers[new])
+        self._lookup = self._lookup.including(prints[new], numbers[new])
         self._parts.append(rows[places[new]])
         return numbers[inverse]
-
-
-def look_up(ordered: np.ndarray, numbers: np.ndarray, prints: np.ndarray) -> np.ndarray:
-    """The number that goes with each fingerprint in `ordered`, or −1 where there is none."""
-    if not len(ordered):
-        return np.full(len(prints), -1)
-    slots = np.searchsorted(ordered, prints).clip(max=len(ordered) - 1)
-    return np.where(ordered[slots] == prints, numbers[slots], -1)

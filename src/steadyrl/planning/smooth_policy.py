@@ -20,7 +20,7 @@ _SECONDS_PER_COEFFICIENT = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
-class FittedPolicy(GreedyPolicy):
+class SmoothPolicy(GreedyPolicy):
     """Greedy in advantages that are a regression on its anchors."""
 
     observer: Simulator  # pyright: ignore[reportIncompatibleVariableOverride]
