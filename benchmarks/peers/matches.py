@@ -10,7 +10,8 @@ from steadyrl.problems.references import references
 from . import judges, tables
 from .arena import Entrant, Match
 
-JAX = "jax==0.10.2"
+# Peers get the release of ml-dtypes that is quick to import, as SteadyRL does.
+JAX = "jax==0.10.2", "ml-dtypes==0.6.0"
 TORCH = "torch==2.13.0" + "+cpu" * (sys.platform == "linux")
 
 PLAN = Entrant("SteadyRL", "steady_plan")
@@ -20,12 +21,12 @@ BASE_STOCK = Entrant("Capped base-stock", "base_stock")
 REGRESSION = Entrant("Longstaff–Schwartz", "longstaff_schwartz")
 FITTED_Q = Entrant("Fitted Q-iteration", "fitted_q", ("scikit-learn==1.9.1",))
 SB3 = Entrant("Stable-Baselines3 PPO", "sb3_ppo", ("stable-baselines3==2.9.2", TORCH))
-REJAX = Entrant("rejax PPO", "rejax_ppo", ("rejax==0.1.3", "gymnax==0.0.9", JAX))
+REJAX = Entrant("rejax PPO", "rejax_ppo", ("rejax==0.1.3", "gymnax==0.0.9", *JAX))
 # mdpax's own requirements bring CUDA with them.
 MDPAX = Entrant(
     "mdpax",
     "mdpax_iteration",
-    (JAX, "chex", "hydra-core", "jaxtyping", "loguru", "numpyro", "orbax-checkpoint"),
+    (*JAX, "chex", "hydra-core", "jaxtyping", "loguru", "numpyro", "orbax-checkpoint"),
     bare=("mdpax==0.2.2",),
 )
 

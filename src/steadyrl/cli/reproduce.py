@@ -1,6 +1,7 @@
 """`reproduce`: run a paper's experiments, and set each claim beside what was measured."""
 
 import math
+import os
 from pathlib import Path
 
 from rich.text import Text
@@ -31,6 +32,8 @@ def run_reproduce(
     stems = {each: folder / (f"{each}-quick" if quick else each) for each in names}
     files = {each: [str(path) for path in reserve(stem)] for each, stem in stems.items()}
     summaries = []
+    # Every core gets a process, so their linear algebra should not start threads as well.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
     with locked(folder), mapper_for(workers) as mapper:
         kept = Series.within(folder).folder
         journals = [FileJournal(kept / f"{stem.name}.journal") for stem in stems.values()]
