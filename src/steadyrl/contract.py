@@ -1,5 +1,6 @@
 """What a model declares about itself, checked once, and the defaults of its optional methods."""
 
+import inspect
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from .errors import SteadyError, require_count
-from .model import Model, Step
+from .model import Model, NumpyModel, Step
 from .objectives import Objective
 
 
@@ -39,6 +40,8 @@ class Contract:
                 f"{name} must be a model with an `objective`: Discounted(discount), "
                 f"FiniteHorizon(horizon), Average() or Episodic(max_steps). Found {objective!r}."
             )
+        if isinstance(model, Model | NumpyModel):
+            _require_signatures(model)
         count, bounds = getattr(model, "num_actions", None), getattr(model, "action_bounds", None)
         if (count is None) == (bounds is None):
             raise SteadyError(
@@ -64,6 +67,22 @@ class Contract:
             has_starts=provides(model, "starts"),
             has_sampler=provides(model, "sample_state"),
         )
+
+
+def _require_signatures(model: Model | NumpyModel) -> None:
+    """The source of randomness comes first, and other libraries put it last or leave it out."""
+    source = "key" if isinstance(model, Model) else "rng"
+    for method, wanted in (("reset", [source]), ("step", [source, "state", "action"])):
+        signature = inspect.signature(getattr(model, method))
+        try:
+            fits = source not in list(signature.bind(*wanted).arguments)[1:]
+        except TypeError:
+            fits = False
+        if not fits:
+            raise SteadyError(
+                f"{type(model).__name__}.{method} takes ({', '.join(signature.parameters)}). "
+                f"Write {method}(self, {', '.join(wanted)})."
+            )
 
 
 def _checked_bounds(name: str, bounds: Any) -> tuple[np.ndarray, np.ndarray]:

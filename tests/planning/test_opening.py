@@ -79,7 +79,8 @@ def test_values_are_near_riccatis_and_bounded_far_away():
     costs = ((places @ curvature) * places).sum(1) + 9 * NOISE**2 * curvature.trace()
     assert policy.q(places).max(1) == pytest.approx(-costs, rel=0.15)
     assert (policy.q(1e6 * places).max(1) > -10 * costs.max()).all()
-    assert (policy.extrapolation(1e3 * places) > 100 * policy.extrapolation(places)).all()
+    assert np.median(policy.extrapolation(places)) == 1
+    assert (policy.extrapolation(1e3 * places) > 100).all()
 
 
 def test_lost_sales_at_lead_time_ten_beats_the_best_capped_base_stock(tmp_path):

@@ -1,7 +1,10 @@
+import random
 import subprocess
 import sys
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 import pytest
 from planning.models import Regulator
 
@@ -78,3 +81,49 @@ def test_importing_changes_no_jax_setting():
         "assert all(jax.config.values[name] == value for name, value in before.items())"
     )
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda: np.random.default_rng().normal(size=2).sum(),
+        lambda: np.random.random() < 1e-9,  # noqa: NPY002
+        random.random,
+    ],
+)
+def test_noise_from_outside_jax_is_refused(draw):
+    class Frozen(sr.Model):
+        num_actions, objective = 1, sr.Average()
+
+        def reset(self, key):
+            return 0.0
+
+        def step(self, key, state, action):
+            return sr.Step(state, 1.0 * draw())
+
+    with pytest.raises(sr.SteadyError, match="outside JAX"):
+        sr.evaluate(Frozen(), lambda state: 0)
+
+
+def test_a_callback_does_not_pass_for_frozen_noise():
+    class Calling(sr.Model):
+        num_actions, objective = 1, sr.FiniteHorizon(2)
+
+        def reset(self, key):
+            return 1.0
+
+        def step(self, key, state, action):
+            double = jax.pure_callback(lambda x: 2 * x, state, state, vmap_method="expand_dims")
+            return sr.Step(double, double)
+
+    assert sr.evaluate(Calling(), lambda state: 0, steps=100).mean == 6
+
+
+@pytest.mark.parametrize("kind", [sr.Model, sr.NumpyModel])
+@pytest.mark.parametrize(
+    "step", [lambda self, state, action: 0, lambda self, state, key, rng: 0], ids=["short", "order"]
+)
+def test_a_wrong_signature_is_named(kind, step):
+    members = {"num_actions": 1, "objective": sr.Average(), "step": step}
+    with pytest.raises(sr.SteadyError, match=r"Write step\(self, \w+, state, action\)"):
+        sr.plan(type("Odd", (kind,), members)())

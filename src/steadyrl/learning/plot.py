@@ -22,7 +22,8 @@ def plot_learning(result: LearnResult) -> Figure:
 
     shown = sound if sound.any() else ~sound
     values = np.array([snapshot.values[shown] for snapshot in history])
-    _band(curve, steps, np.percentile(values, (10, 50, 90), 1), "median run, with 10% to 90%")
+    label = "median run, with 10% to 90%" if len(shown) > 1 else "the run"
+    _band(curve, steps, np.percentile(values, (10, 50, 90), 1), label)
     curve.set(ylabel="exact value, sampling" if result.exact else "reward earned while learning")
     for axes in others:
         for label, name in (("policy", "gains"), ("critic", "critic_gains")):

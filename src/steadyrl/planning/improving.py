@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import entr, rel_entr, softmax
 
+from ..interpolation.ridge import Ridge
 from ..interpolation.rows import RowIndex
 from ..interpolation.terms import Terms
 from ..interpolation.trend import trust
@@ -35,10 +36,8 @@ _WARM_UP = 0.3
 _FORESIGHT = 256
 # Of chances that add up to 1, in single precision.
 _ROUNDING = 1e-4
-# A ridge, as a share of the mean square of a term.
-_RIDGE = 1e-4
-# The policy keeps this entropy, or half of what it could have, so that its neighbours stay known.
-_ENTROPY = 1.0
+# This share of the anchors counts as not extrapolating at all.
+_INSIDE = 0.95
 # Anchors are branched out in parts: so many at first, then enough for about so many successors.
 _FIRST_PART, _PART = 16, 1 << 15
 _RESTART_DRAWS = 256
@@ -61,6 +60,11 @@ class Softened(Policy):
 
     def logits(self, view: View, stage: Stages) -> Table:
         return self.greedy.advantages(view, stage) / self.greedy.temperature
+
+
+class Pace(NamedTuple):
+    stride: float  # the mean Kullback–Leibler divergence between two steps' softened policies
+    spread: float  # the entropy that they keep, as a share of one nat or of half the most possible
 
 
 class Visits(NamedTuple):
@@ -89,13 +93,10 @@ def improve(
     policy: SmoothPolicy | None,
     anchors: Visits,
     scenarios: Scenarios | None,
-    stride: float,
+    pace: Pace,
     rng: np.random.Generator,
 ) -> SmoothPolicy:
-    """The next policy, from anchors that `policy` visited. None stands for random actions.
-
-    `stride` is the mean Kullback–Leibler divergence between the two softened policies.
-    """
+    """The next policy, from anchors that `policy` visited. None stands for random actions."""
     view = simulator.view(anchors.states)
     features = inputs(simulator, view, anchors.stages)
     terms = Terms.of(features)
@@ -107,47 +108,41 @@ def improve(
     rewards, ahead = _look_ahead(simulator, anchors, terms, scenarios, rng)
     chances, objective = choices.chances(logits), simulator.contract.objective
 
+    plain = Ridge.of(design, weights)
+
     def worth_under(chances: Table) -> np.ndarray:
         following = (chances[:, None].astype(ahead.dtype) @ ahead)[:, 0]
-        return _worth(objective, design, weights, (chances * rewards).sum(1), following)
+        return _worth(objective, design, plain, (chances * rewards).sum(1), following)
 
     table = rewards + objective.discount * np.einsum("nat,t->na", ahead, worth_under(chances))
     table -= (chances * table).sum(1, keepdims=True)
 
-    fit = _regression(fading, weights)
-    gains = np.column_stack(
-        [
-            (fit if allows.all() else _regression(fading, weights * allows)) @ column
-            for allows, column in zip(view.allowed.T, table.T, strict=True)
-        ]
-    )
-    before = fit @ (logits - logits.mean(1, keepdims=True))
-    step, kept = choices.step(fading @ before, fading @ gains, stride)
+    ridge = Ridge.of(fading, weights)
+    gains = np.zeros((fading.shape[1], table.shape[1]))
+    for action in np.flatnonzero(view.allowed.any(0)):
+        allows = view.allowed[:, action]
+        own = ridge if allows.all() else Ridge.of(fading[allows], weights[allows])
+        gains[:, action] = own.validated(table[allows, action])
+    before = ridge.fit(logits - logits.mean(1, keepdims=True))
+    step, kept = choices.step(fading @ before, fading @ gains, pace)
     # Advantages are averaged over the steps so far, and the temperature is their total weight.
     total = step + (1 / policy.temperature if policy else 0)
     preferences = (before + step * gains) / total
     greedy = np.where(view.allowed, fading @ preferences, -np.inf).argmax(1)
     worth = worth_under(np.eye(view.allowed.shape[1])[greedy])
-    values = design @ worth
+    values, whitening = design @ worth, ridge.whitening()
+    distances = np.linalg.norm(fading @ whitening, axis=1)
     return SmoothPolicy(
         observer=simulator,
         terms=terms,
-        fit=fit.astype(np.float32),
+        anchors=len(features),
+        whitening=whitening / max(np.quantile(distances, _INSIDE), 1e-9),
         preferences=preferences,
         worth=worth,
         lowest=float(values.min()),
         highest=float(values.max()),
         temperature=1 / (kept * total),
     )
-
-
-def _regression(design: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The map from numbers at the anchors to coefficients. The constant term has no ridge."""
-    weighted = design.T * weights
-    gram = weighted @ design
-    ridge = np.full(len(gram), _RIDGE * gram.trace() / len(gram))
-    ridge[0] = 0
-    return np.linalg.solve(gram + np.diag(ridge + 1e-12), weighted)
 
 
 def _look_ahead(
@@ -185,15 +180,15 @@ def _look_ahead(
 def _worth(
     objective: Objective,
     design: np.ndarray,
-    weights: np.ndarray,
+    ridge: Ridge,
     earned: np.ndarray,
     following: np.ndarray,
 ) -> np.ndarray:
     """The coefficients of a state's value, from each anchor's reward and next state's terms."""
-    fit, discount = _regression(design, weights), objective.discount
-    flow = discount * fit @ following
-    term = fit @ (earned - earned.mean() * isinstance(objective, Average))
-    worth, covariance = np.zeros(len(fit)), np.cov(design.T, aweights=weights)
+    discount = objective.discount
+    flow = discount * ridge.fit(following)
+    term = ridge.fit(earned - earned.mean() * isinstance(objective, Average))
+    worth, covariance = np.zeros(len(term)), np.cov(design.T, aweights=ridge.weights)
     # Where episodes end, the mean reward spreads too: some states will earn it and others not.
     ending = following[:, 0].min() < 1 - _ROUNDING
     widest = term @ covariance @ term + ending * earned.mean() ** 2
@@ -229,7 +224,7 @@ class _Choices(NamedTuple):
     def entropy(self, logits: Table) -> float:
         return float(np.average(entr(self.chances(logits)).sum(1), weights=self.weights))
 
-    def step(self, logits: Table, gains: Table, stride: float) -> tuple[float, float]:
+    def step(self, logits: Table, gains: Table, pace: Pace) -> tuple[float, float]:
         """How far to move along `gains`, and the share of the new logits that may be kept."""
         before = self.chances(logits) + 1e-300
 
@@ -238,8 +233,10 @@ class _Choices(NamedTuple):
             return float(np.average(rel_entr(after, before).sum(1), weights=self.weights))
 
         scale = 1 / (abs(gains[self.allowed]).mean() or 1)
-        step = _largest(lambda step: divergence(step) <= stride, scale / _RANGE, scale * _RANGE)
-        least, moved = min(_ENTROPY, self.entropy(0 * logits) / 2), logits + step * gains
+        step = _largest(
+            lambda step: divergence(step) <= pace.stride, scale / _RANGE, scale * _RANGE
+        )
+        least, moved = pace.spread * min(1, self.entropy(0 * logits) / 2), logits + step * gains
         return step, _largest(lambda kept: self.entropy(kept * moved) >= least, 1 / _RANGE, 1)
 
 

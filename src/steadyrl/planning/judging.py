@@ -20,7 +20,7 @@ Tried = TypeVar("Tried", bound=Policy, covariant=True)
 _CLEAR, _NEGLIGIBLE = 2.0, 1e-3
 # A later round has more and better placed anchors, so it wins unless it loses by this many.
 # Any less, and one early round that was lucky on the trial's noise would beat all that follow.
-_BENEFIT_OF_DOUBT = 2.5
+BENEFIT_OF_DOUBT = 2.5
 # Rounds are judged on the same noise until their number of steps has doubled.
 _GROWTH = 2
 
@@ -60,9 +60,9 @@ class Verdict(NamedTuple):
         error = gains.std(ddof=1) / np.sqrt(shared)
         return cls(gains.mean(), error, _NEGLIGIBLE * abs(best.returns.mean()))
 
-    def wins(self, favoured: bool) -> bool:
-        """Whether the challenger replaces the best. One that is not `favoured` must show a gain."""
-        return bool(self.gain >= (-_BENEFIT_OF_DOUBT if favoured else 1) * self.error)
+    def wins(self, doubt: float) -> bool:
+        """Whether the challenger replaces the best, if it may lose by so many standard errors."""
+        return bool(self.gain >= -doubt * self.error)
 
     @property
     def differs(self) -> bool:

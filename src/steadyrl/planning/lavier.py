@@ -96,7 +96,7 @@ def _play(job: Job, search: Search | None, ground: Ground, effort: Effort) -> Se
         search = Search(ground, entry, policy)
     else:
         entry, best, verdict = challenge(job, policy, search.best, steps)
-        kept = verdict.wins(search.favours(policy))
+        kept = verdict.wins(search.doubt(policy))
         search = replace(search.judged(verdict), best=best)
     if kept:
         clocked = len(sweep.policy.stages) > len(policy.stages)
@@ -109,7 +109,7 @@ def _play(job: Job, search: Search | None, ground: Ground, effort: Effort) -> Se
         extrapolation=Extrapolation.of(sweep.norms),
         capped=sweep.capped,
         kept=kept,
-        settled=sweep.settled,
+        settled=bool(sweep.settled),
     )
     work = _work(job, sweep, entry.steps, record.samples - (history[-1].samples if history else 0))
     search = replace(search, history=(*history, record), works=(*search.works, work))

@@ -9,9 +9,9 @@ from ..interpolation.frame import Frame
 from ..interpolation.terms import Terms
 from ..simulation.simulator import Simulator
 from .effort import FIRST_ANCHORS, Effort, thin
-from .improving import VISITS_EACH, Softened, improve, visited_by
+from .improving import VISITS_EACH, Pace, Softened, improve, visited_by
 from .job import Job
-from .judging import Entry, Verdict, enter
+from .judging import BENEFIT_OF_DOUBT, Entry, Verdict, enter
 from .rounds import Ground, find_scenarios
 from .smooth_policy import SmoothPolicy, inputs
 from .tabular import count_outcomes
@@ -22,9 +22,14 @@ _USUAL_STEPS, _MOST_STEPS = 12, 20
 _PATIENCE = 3
 # The length of a step, as a divergence. One that clearly loses is taken back, and the next halved.
 _STRIDE, _REGROWTH = 0.15, 1.5
+# Softening keeps the neighbours of the best action known. After some steps it shrinks by this
+# factor at each, since the best way to act depends on how much is left to chance later.
+_WARM_STEPS, _COOLING, _LEAST_SPREAD = 4, 0.7, 0.25
 # Each step's policy is also tried without softening. It may then starve a queue, but only after
 # hundreds of steps, so that trial is several times as long.
 _TRIAL_STEPS, _LONG_TRIAL = 25_000, 3
+# A later policy may lose that trial by so many standard errors. One starved lane would lose by 1.
+_SLIGHT_DOUBT = 0.5
 # Anchors for each term of the regression. There are more, up to the most, while they have no more
 # than so many successors: until then they add little to the time of a step's rollouts.
 _LEAST_PER_TERM, _PER_TERM, _MOST_ANCHORS, _SUCCESSORS = 3, 6, 2500, 4e5
@@ -91,15 +96,16 @@ class Opening:
         policy = self.current and self.current.policy.greedy
         anchors = visited_by(simulator, policy, sizes.anchors, rng)
         scenarios = find_scenarios(simulator, anchors.states, sizes.seeding, rng, sizes.scenarios)
-        policy = improve(simulator, policy, anchors, scenarios, self.stride, rng)
+        spread = max(_COOLING ** max(self.steps - _WARM_STEPS, 0), _LEAST_SPREAD)
+        policy = improve(simulator, policy, anchors, scenarios, Pace(self.stride, spread), rng)
         soft = enter(job, Softened(policy), sizes.trial_steps)
         after = replace(self, steps=self.steps + 1, stale=self.stale + 1)
-        if self.current and not Verdict.of(soft, self.current).wins(favoured=True):
+        if self.current and not Verdict.of(soft, self.current).wins(BENEFIT_OF_DOUBT):
             return replace(after, stride=self.stride / 2)
         if self.milestone is None or Verdict.of(soft, self.milestone).improves:
             after = replace(after, milestone=soft, stale=0)
         greedy = enter(job, policy, _LONG_TRIAL * sizes.trial_steps)
-        if self.best is None or Verdict.of(greedy, self.best).gain >= 0:
+        if self.best is None or Verdict.of(greedy, self.best).wins(_SLIGHT_DOUBT):
             after = replace(after, best=greedy)
         return replace(after, current=soft, stride=min(_REGROWTH * self.stride, _STRIDE))
 

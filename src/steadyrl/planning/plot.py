@@ -43,7 +43,7 @@ def _plot_values(axes: Axes, result: "PlanResult") -> None:
     axes.axhline(result.value.mean, color="C1", label="returned policy, measured afresh")
     axes.set(title="Value by round (hollow: rejected)", xlabel="round", ylabel="value")
     _number_rounds(axes, result)
-    axes.legend(loc="lower right")
+    axes.legend()
 
 
 def _plot_norms(axes: Axes, result: "PlanResult") -> None:
@@ -66,7 +66,7 @@ def _number_rounds(axes: Axes, result: "PlanResult") -> None:
 
 
 def _plot_slice(axes: Axes, policy: GreedyPolicy) -> None:
-    """The actions in states that the policy meets, over the first two parts that vary."""
+    """The actions in states that the policy meets, over the two parts that best tell them."""
     simulator = policy.observer
     assert isinstance(simulator, Simulator)
     rng, objective = np.random.default_rng(0), simulator.contract.objective
@@ -83,7 +83,7 @@ def _plot_slice(axes: Axes, policy: GreedyPolicy) -> None:
     points, actions = np.vstack(seen), np.concatenate(taken)
     names = ["stage", *simulator.observation_layout.names, "action"]
     points = np.column_stack([points, actions])
-    across, up = [*np.flatnonzero(np.ptp(points[:, :-1], 0)), -1, -1][:2]
+    across, up = [*sorted(_telling(points[:, :-1], actions)[:2]), -1, -1][:2]
     used = np.unique(actions)
     colours = colormaps["viridis"](np.linspace(0, 0.9, len(used)))
     axes.scatter(points[:, across], points[:, up], 12, colours[np.searchsorted(used, actions)])
@@ -92,3 +92,11 @@ def _plot_slice(axes: Axes, policy: GreedyPolicy) -> None:
     patches = [Patch(color=colour) for colour in colours[shown]]
     axes.legend(patches, labels, title="action", loc="center left", bbox_to_anchor=(1, 0.5))
     axes.set(title="Policy in the states that it meets", xlabel=names[across], ylabel=names[up])
+
+
+def _telling(points: np.ndarray, actions: np.ndarray) -> np.ndarray:
+    """The columns that vary, by the share of their variance that lies between actions."""
+    varying = np.flatnonzero(np.ptp(points, 0))
+    columns = points[:, varying]
+    within = sum(columns[actions == a].var(0) * np.mean(actions == a) for a in np.unique(actions))
+    return varying[np.argsort(within / columns.var(0))]

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from .anchor_policy import AnchorPolicy
 from .effort import FIRST_ANCHORS, thin
 from .job import Round
-from .judging import Candidate, Entry, Verdict
+from .judging import BENEFIT_OF_DOUBT, Candidate, Entry, Verdict
 from .rounds import Ground
+from .smooth_policy import SmoothPolicy
 
 # While rounds differ clearly, anchors are still finding their place, so they grow more slowly.
 _SLOW_GROWTH = 0.5
@@ -41,9 +42,10 @@ class Search:
         """How many levels higher the next round is."""
         return _SLOW_GROWTH if self.differs else 1.0
 
-    def favours(self, challenger: AnchorPolicy) -> bool:
-        """Whether a later round is likely the better one. Beside regression, thin ones are not."""
-        return isinstance(self.best.policy, AnchorPolicy) or not _is_thin(challenger)
+    def doubt(self, challenger: AnchorPolicy) -> float:
+        """The errors by which a round may lose. Thin anchors must show a gain on a regression."""
+        unlikely = isinstance(self.policy, SmoothPolicy) and _is_thin(challenger)
+        return -1 if unlikely else BENEFIT_OF_DOUBT
 
     def judged(self, verdict: Verdict) -> "Search":
         # Equal returns prove nothing while no policy has yet found anything to aim for.
@@ -56,9 +58,9 @@ class Search:
         )
 
     def reason_to_stop(self, timed: bool) -> str | None:
-        """Why more rounds would not pay, if so. A `timed` search has its own limit on a round."""
+        """Why more rounds would not pay, if so. A `timed` search may use all of its time."""
         next_work, at_top = 2**self.growth * self.works[-1], self.level + self.growth > _TOP_LEVEL
-        assured = at_top or sum(self.works) + next_work > self._assurance
+        assured = at_top or (not timed and sum(self.works) + next_work > self._assurance)
         # One that clearly lost to another like it may have been unlucky, so it gets one more try.
         tries = self.differs and isinstance(self.policy, AnchorPolicy)
         if self.equals >= 2 or (assured and self.stale > tries):

@@ -14,8 +14,6 @@ from .greedy_policy import GreedyPolicy
 
 Stages = int | np.ndarray  # one for all states, or one for each
 
-# Queries whose weights, one for each anchor, are held at once.
-_BLOCK = 1024
 _SECONDS_PER_COEFFICIENT = 1e-9
 
 
@@ -25,16 +23,13 @@ class SmoothPolicy(GreedyPolicy):
 
     observer: Simulator  # pyright: ignore[reportIncompatibleVariableOverride]
     terms: Terms
-    fit: np.ndarray  # from numbers at the anchors to coefficients of the fading terms
-    preferences: np.ndarray  # such coefficients for the advantages, a column for each action
+    anchors: int
+    whitening: np.ndarray  # from the fading terms to coordinates where anchors lie within 1 of 0
+    preferences: np.ndarray  # those terms' coefficients in the advantage of each action
     worth: np.ndarray  # the coefficients of the plain terms in the value of a state
     lowest: float  # of the anchors' values. No other state's is taken to lie beyond them.
     highest: float
     temperature: float  # of the softmax that explores around this policy
-
-    @property
-    def anchors(self) -> int:
-        return self.fit.shape[1]
 
     @property
     def cost(self) -> float:
@@ -60,10 +55,9 @@ class SmoothPolicy(GreedyPolicy):
         return np.where(view.allowed, advantages, -np.inf).argmax(1), memory
 
     def norms(self, view: View, stage: int) -> np.ndarray:
-        queries = inputs(self.observer, view, stage)
-        blocks = np.array_split(queries, 1 + len(queries) // _BLOCK)
-        weights = (self.terms(part, fading=True) @ self.fit for part in blocks)
-        return np.concatenate([abs(part).sum(1) for part in weights])
+        """A regression has no few weights, so this is the distance from the anchors' centre."""
+        terms = self.terms(inputs(self.observer, view, stage), fading=True)
+        return np.linalg.norm(terms @ self.whitening, axis=1).clip(min=1)
 
 
 def inputs(simulator: Simulator, view: View, stage: Stages) -> Points:

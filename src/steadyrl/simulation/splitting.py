@@ -1,7 +1,10 @@
 """A JAX model in two parts: arrays that compiled code is given, and all that is fixed in it."""
 
 import hashlib
+import pickle
+import re
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -9,8 +12,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..contract import Contract, observe, provides
+from ..errors import SteadyError
 from ..model import Model
 from .tracing import example_action, example_state, explain_tracing
+
+# A printed program names a callback by its address, which differs from one trace to the next.
+_ADDRESS = re.compile(r"0x[0-9a-fA-F]+")
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,9 +86,25 @@ def _behaviour(fixed: Fixed, arrays: list[jax.Array], state: Any, action: np.nda
         rest = [getattr(model, name)(*optional[name]) for name in optional if provides(model, name)]
         return model.reset(key), model.step(key, state, action), seen, rest
 
-    traced = jax.make_jaxpr(run)(arrays, jax.random.key(0), state, action)
-    digest = hashlib.sha256(str(traced).encode())
-    for constant in traced.consts:
-        is_key = jnp.issubdtype(jax.typeof(constant).dtype, jax.dtypes.prng_key)
-        digest.update(np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes())
-    return digest.digest()
+    def trace() -> tuple[str, list[bytes], bool]:
+        # NumPy's own generator gives away a draw that comes out the same twice, as a rare one does.
+        before = pickle.dumps(np.random.get_state())  # noqa: NPY002
+        # JAX would reuse its trace of a function that it knows.
+        traced = jax.make_jaxpr(partial(run))(arrays, jax.random.key(0), state, action)
+        drew = pickle.dumps(np.random.get_state()) != before  # noqa: NPY002
+        return str(traced), [_bytes(constant) for constant in traced.consts], drew
+
+    (program, constants, drew), (again, others, drew_again) = trace(), trace()
+    repeats = _ADDRESS.sub("", program) == _ADDRESS.sub("", again) and constants == others
+    if not repeats or (drew and drew_again):
+        raise SteadyError(
+            f"{type(fixed.join(arrays)).__name__} draws random numbers outside JAX, and compiling "
+            "would freeze them at one value. Draw from the key, as in jax.random.poisson(key, 5), "
+            "or subclass steadyrl.NumpyModel and draw from its rng."
+        )
+    return hashlib.sha256(b"".join([program.encode(), *constants])).digest()
+
+
+def _bytes(constant: Any) -> bytes:
+    is_key = jnp.issubdtype(jax.typeof(constant).dtype, jax.dtypes.prng_key)
+    return np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes()
