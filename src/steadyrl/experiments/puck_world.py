@@ -102,7 +102,8 @@ class PuckWorldExperiment(Experiment):
         ]
 
     def draw(self, figure: Figure, data: Data) -> None:
-        draw_learning(figure, data, first_step=10**4, legend="center left")
+        axes = draw_learning(figure, data, first_step=10**4, legend="lower right")
+        axes.set_ylim(-90, 0)
 
 
 def _final(data: Data, method: str) -> np.ndarray:
