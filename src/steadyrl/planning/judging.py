@@ -23,6 +23,8 @@ _CLEAR, _NEGLIGIBLE = 2.0, 1e-3
 BENEFIT_OF_DOUBT = 2.5
 # Rounds are judged on the same noise until their number of steps has doubled.
 _GROWTH = 2
+# A trial only ranks policies, so it cuts discounted episodes at half the usual length.
+_WEIGHT_LEFT = 0.03
 
 
 @dataclass(frozen=True)
@@ -40,8 +42,15 @@ class Entry(Generic[Tried]):
 
 def enter(job: Job, policy: Tried, steps: int) -> Entry[Tried]:
     """Try a policy on the noise that all of a job's trials share."""
-    noise = job.seeds(2)
-    [returns] = sample_returns(job.simulator, [policy], noise, steps, sample=True, patience=1)
+    [returns] = sample_returns(
+        job.simulator,
+        [policy],
+        job.seeds(2),
+        steps,
+        sample=True,
+        patience=1,
+        weight_left=_WEIGHT_LEFT,
+    )
     return Entry(policy, steps, returns.values)
 
 

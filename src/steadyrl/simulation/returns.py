@@ -41,13 +41,15 @@ def sample_returns(
     *,
     sample: bool = False,
     patience: int = 16,
+    weight_left: float = _WEIGHT_LEFT,
 ) -> list[Returns]:
     """About `steps` steps of each policy, all under the same noise.
 
-    A long-run average that has not settled is followed for up to `patience` times as long.
+    A long-run average that has not settled is followed for up to `patience` times as long. A
+    discounted episode is followed until `weight_left`.
     """
     objective = world.contract.objective
-    length, endless = episode_length(world, steps), isinstance(objective, Discounted)
+    length, endless = episode_length(world, steps, weight_left), isinstance(objective, Discounted)
     waves: list[list[Returns]] = []
     spent = count = 0
     wanted = max(steps // (length + endless), 2)
@@ -69,14 +71,14 @@ def sample_returns(
     return [_joined(parts) for parts in zip(*waves, strict=True)]
 
 
-def episode_length(world: World, steps: int) -> int:
+def episode_length(world: World, steps: int, weight_left: float = _WEIGHT_LEFT) -> int:
     """How long one lane is followed, given `steps` for all of them."""
     objective = world.contract.objective
     if isinstance(objective, Average):
         return int(np.clip(steps // _AVERAGE_LANES, _SHORTEST_AVERAGE, _AVERAGE_LENGTH))
     if limit := step_limit(objective):
         return limit
-    needed = math.log(_WEIGHT_LEFT) / math.log(max(objective.discount, _WEIGHT_LEFT))
+    needed = math.log(weight_left) / math.log(max(objective.discount, weight_left))
     return min(math.ceil(needed), _LONGEST)
 
 
