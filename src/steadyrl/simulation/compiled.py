@@ -110,6 +110,8 @@ def _padded(array: np.ndarray, start: int, size: int) -> np.ndarray:
     """`size` rows from `start`. The last row is repeated, so the model only sees real inputs."""
     if not len(array):
         return np.zeros((size, *array.shape[1:]), array.dtype)
+    if start + size <= len(array):
+        return array[start : start + size]
     return array.take(np.arange(start, start + size), 0, mode="clip")
 
 

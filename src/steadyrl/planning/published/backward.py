@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 from ...errors import SteadyError
+from ...interpolation.rows import distinct
 from ...objectives import step_limit
 from ...policy import View
 from ..job import Extrapolation, Job, Plan, Round
@@ -117,11 +118,15 @@ def backward_pass(stages: Stages, fitter: Fitter, samples: list[int]) -> tuple[P
                 totals += sample.backups(future(sample.successors, stage + 1))
             counts += sample.counts
             record.note_sample(sample)
-        tried = counts > 0
-        targets = totals[tried] / counts[tried]
         record.note_counts(counts, samples[stage])
+        # A pair that the design lists many times is fitted once, with all of its samples.
+        places, index = distinct(np.column_stack(pairs))
+        counts, totals = np.bincount(index, counts).astype(int), np.bincount(index, totals)
+        tried = np.flatnonzero(counts)[np.argsort(places[counts > 0])]
+        targets = totals[tried] / counts[tried]
         record.note_values(targets)
-        fits.append(fitter.fit(stages.points(pairs.take(tried), stage), counts[tried], targets))
+        points = stages.points(pairs.take(places[tried]), stage)
+        fits.append(fitter.fit(points, counts[tried], targets))
 
     policy = FittedPolicy(job.simulator, stages.basis, tuple(reversed(fits)))
     stopped = record.divergence(effective_steps(job)) or "all stages were fitted"
