@@ -1,4 +1,4 @@
-"""The default planner on problems with 6 to 12 features, beside a tuned rule of thumb.
+"""The default planner on problems with 6 to 13 features, beside a tuned rule of thumb.
 
     python -m benchmarks.wide [NAME ...] [--seeds 0 1 2]
 
