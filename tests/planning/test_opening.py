@@ -105,3 +105,14 @@ def test_an_interrupted_opening_resumes_to_the_same_policy(tmp_path):
     resumed, whole = opened(Linear(), 1_000_000, out=tmp_path), opened(Linear(), 1_000_000)
     assert (resumed.policy.preferences == whole.policy.preferences).all()
     assert resumed.samples == whole.samples <= 1_000_000
+
+
+@pytest.mark.parametrize("objective", [sr.Episodic(5), sr.FiniteHorizon(1), sr.Average()])
+def test_a_single_decision_among_many_features(objective):
+    class Guess(Linear):
+        def step(self, key, state, action):
+            return sr.Step(state, -((state.sum() / 4 - jnp.asarray(PUSHES)[action]) ** 2), True)
+
+    places = 0.5 * np.random.default_rng(3).normal(size=(200, 6))
+    chosen = PUSHES[opened(Guess(objective), 1_000_000).policy.act(places, time=0)]
+    assert abs(chosen - places.sum(1) / 4).mean() < 0.06

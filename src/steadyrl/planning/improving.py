@@ -5,19 +5,15 @@ them. A step here takes no maximum. It values a softmax policy where that policy
 a fixed distance towards its advantages, so the next step's states are much like this one's.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import entr, rel_entr, softmax
 
 from ..interpolation.ridge import Ridge
 from ..interpolation.rows import RowIndex
 from ..interpolation.terms import Terms
 from ..interpolation.trend import trust
 from ..objectives import Average, Discounted, FiniteHorizon, Objective, step_limit
-from ..policy import Policy, View
 from ..simulation.layout import Rows
 from ..simulation.returns import episode_length
 from ..simulation.simulator import Simulator, draw_seeds
@@ -25,7 +21,8 @@ from .anchors import sample_rows
 from .branches import Table, branch_out, find_starts
 from .exploring import Wandering, visit
 from .noise import Scenarios
-from .smooth_policy import SmoothPolicy, Stages, inputs
+from .smooth_policy import SmoothPolicy, inputs
+from .softening import Choices, Pace, Softened
 
 # Rollouts are this long, and visit this many states for each that becomes an anchor.
 _ROLLOUT, VISITS_EACH = 200, 12
@@ -41,30 +38,6 @@ _INSIDE = 0.95
 # Anchors are branched out in parts: so many at first, then enough for about so many successors.
 _FIRST_PART, _PART = 16, 1 << 15
 _RESTART_DRAWS = 256
-# A step size is sought within this factor of its natural scale, in so many halvings.
-_RANGE, _HALVINGS = 1e6, 10
-
-
-@dataclass(frozen=True)
-class Softened(Policy):
-    """Draws each action with a chance that grows with its advantage."""
-
-    greedy: SmoothPolicy
-
-    def decide(
-        self, view: View, memory: np.ndarray, time: int | None, rng: np.random.Generator | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        assert rng is not None
-        logits = self.logits(view, self.greedy.stage(time)) + rng.gumbel(size=view.allowed.shape)
-        return np.where(view.allowed, logits, -np.inf).argmax(1), memory
-
-    def logits(self, view: View, stage: Stages) -> Table:
-        return self.greedy.advantages(view, stage) / self.greedy.temperature
-
-
-class Pace(NamedTuple):
-    stride: float  # the mean Kullback–Leibler divergence between two steps' softened policies
-    spread: float  # the entropy that they keep, as a share of one nat or of half the most possible
 
 
 class Visits(NamedTuple):
@@ -103,11 +76,10 @@ def improve(
     design, fading = terms(features).astype(float), terms(features, fading=True).astype(float)
     weights = trust(terms.frame(features))
     logits = Softened(policy).logits(view, anchors.stages) if policy else 0.0 * view.allowed
-    choices = _Choices(view.allowed, weights)
+    choices = Choices(view.allowed, weights)
 
     rewards, ahead = _look_ahead(simulator, anchors, terms, scenarios, rng)
     chances, objective = choices.chances(logits), simulator.contract.objective
-
     plain = Ridge.of(design, weights)
 
     def worth_under(chances: Table) -> np.ndarray:
@@ -153,7 +125,6 @@ def _look_ahead(
     rng: np.random.Generator,
 ) -> tuple[Table, np.ndarray]:
     """For each anchor and action, the expected reward and the expected terms of the next state."""
-
     objective = simulator.contract.objective
 
     def terms_of(states: Rows, stage: int) -> np.ndarray:
@@ -210,39 +181,3 @@ def _shares(objective: Objective) -> np.ndarray:
         # A regression blurs the last stage, so some of the reward seems to come after it.
         return np.ones(2 * objective.horizon)
     return np.linspace(2, 0, _FORESIGHT, endpoint=False).clip(max=1)[: step_limit(objective)]
-
-
-class _Choices(NamedTuple):
-    """Softmax policies at some weighted states."""
-
-    allowed: np.ndarray
-    weights: np.ndarray
-
-    def chances(self, logits: Table) -> Table:
-        return softmax(np.where(self.allowed, logits, -np.inf), 1)
-
-    def entropy(self, logits: Table) -> float:
-        return float(np.average(entr(self.chances(logits)).sum(1), weights=self.weights))
-
-    def step(self, logits: Table, gains: Table, pace: Pace) -> tuple[float, float]:
-        """How far to move along `gains`, and the share of the new logits that may be kept."""
-        before = self.chances(logits) + 1e-300
-
-        def divergence(step: float) -> float:
-            after = self.chances(logits + step * gains)
-            return float(np.average(rel_entr(after, before).sum(1), weights=self.weights))
-
-        scale = 1 / (abs(gains[self.allowed]).mean() or 1)
-        step = _largest(
-            lambda step: divergence(step) <= pace.stride, scale / _RANGE, scale * _RANGE
-        )
-        least, moved = pace.spread * min(1, self.entropy(0 * logits) / 2), logits + step * gains
-        return step, _largest(lambda kept: self.entropy(kept * moved) >= least, 1 / _RANGE, 1)
-
-
-def _largest(holds: Callable[[float], bool], low: float, high: float) -> float:
-    """About the largest number in a positive range for which something holds, by bisection."""
-    for _ in range(_HALVINGS):
-        middle = float(np.sqrt(low * high))
-        low, high = (middle, high) if holds(middle) else (low, middle)
-    return high

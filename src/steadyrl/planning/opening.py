@@ -9,11 +9,12 @@ from ..interpolation.frame import Frame
 from ..interpolation.terms import Terms
 from ..simulation.simulator import Simulator
 from .effort import FIRST_ANCHORS, Effort, thin
-from .improving import VISITS_EACH, Pace, Softened, improve, visited_by
+from .improving import VISITS_EACH, improve, visited_by
 from .job import Job
 from .judging import BENEFIT_OF_DOUBT, Entry, Verdict, enter
 from .rounds import Ground, find_scenarios
 from .smooth_policy import SmoothPolicy, inputs
+from .softening import Pace, Softened
 from .tabular import count_outcomes
 
 # Steps of policy iteration: as many as calls are set aside for, and the most.

@@ -55,7 +55,7 @@ class SmoothPolicy(GreedyPolicy):
         return np.where(view.allowed, advantages, -np.inf).argmax(1), memory
 
     def norms(self, view: View, stage: int) -> np.ndarray:
-        """A regression has no few weights, so this is the distance from the anchors' centre."""
+        """The distance from the anchors' centre, since a regression weighs all of them."""
         terms = self.terms(inputs(self.observer, view, stage), fading=True)
         return np.linalg.norm(terms @ self.whitening, axis=1).clip(min=1)
 
