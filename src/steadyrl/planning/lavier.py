@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from ..simulation.simulator import draw_seeds
 from .effort import Effort
 from .job import Extrapolation, Job, Plan, Planner, Round
 from .judging import Candidate, challenge, enter, without_clock
@@ -16,6 +17,8 @@ from .tabulating import tabulate
 
 # Nominal seconds: a round's fixed costs, and branching and sweeps for each successor's action.
 _OVERHEAD, _SWEEPING = 0.5, 1e-6
+# First states at which the values of policy iteration are set level with its trial.
+_START_DRAWS = 512
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,10 @@ def _open(job: Job, supply: Supply, opening: Opening) -> Opening | Search:
     if not (opening.over(job) and (policy := opening.policy)):
         return opening
     entry = enter(job, policy, Effort(supply.first_round, 0).judging_steps(policy.cost))
+    starts = job.simulator.reset(draw_seeds(job.rng(6), _START_DRAWS))
+    policy = policy.levelled(job.simulator.view(starts), entry.value.mean)
     first = Round(policy.anchors, job.simulator.calls, job.seconds, entry.value)
+    entry = replace(entry, policy=policy)
     return Search(opening.ground, entry, policy, history=(first,), works=(_OVERHEAD,))
 
 

@@ -1,12 +1,12 @@
 """The policy of the default planner's opening: values by regression, not between neighbours."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..interpolation.frame import Points
 from ..interpolation.terms import Terms
-from ..objectives import FiniteHorizon
+from ..objectives import Average, FiniteHorizon
 from ..policy import View
 from ..simulation.simulator import Simulator
 from .branches import Table, row_max
@@ -42,6 +42,17 @@ class SmoothPolicy(GreedyPolicy):
     def going_on(self, view: View, stage: int = 0) -> np.ndarray:
         worth = self.terms(inputs(self.observer, view, stage)) @ self.worth
         return np.clip(worth, self.lowest, self.highest)
+
+    def levelled(self, starts: View, value: float) -> "SmoothPolicy":
+        """With all values moved alike, so that these first states are worth `value` on average.
+
+        The few scenarios of one step err alike at every anchor, which adds up in the level.
+        """
+        if isinstance(self.observer.contract.objective, Average):
+            return self
+        shift = value - float(self.going_on(starts).mean())
+        worth = np.append(self.worth[0] + shift, self.worth[1:])
+        return replace(self, worth=worth, lowest=self.lowest + shift, highest=self.highest + shift)
 
     def values(self, view: View, stage: int) -> Table:
         advantages = self.advantages(view, stage)
