@@ -58,11 +58,14 @@ class Frame:
         return replace(self, stretch=self.stretch @ stretch)
 
     def __call__(self, features: Points) -> Points:
-        return self.standard(features) @ (self.axes @ self.stretch)
+        return self.rotated(self.standard(features))
 
     def standard(self, features: Points) -> Points:
         """The features in common units, before any rotation."""
         return (features - self.centre) / self.scale
+
+    def rotated(self, standard: Points) -> Points:
+        return standard @ (self.axes @ self.stretch)
 
     def spans(self, features: Points, inside: np.ndarray) -> np.ndarray:
         """Which features lie in the frame's affine span, given one vector that does."""

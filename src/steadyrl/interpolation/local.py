@@ -61,6 +61,7 @@ class LocalInterpolator:
         queries = as_points(queries, "queries", self.points.shape[1])
         matches = self._lookup.find(queries).astype(np.int32)
         equal, in_span = matches >= 0, np.ones(len(queries), bool)
+        equal[equal] = (self.points[matches[equal]] == queries[equal]).all(axis=1)
         if not equal.any():
             return Weights.of(*self._solver.solve(queries), in_span)
         indices = np.repeat(matches[:, None], queries.shape[1] + 1, axis=1)

@@ -33,10 +33,11 @@ class Terms:
 
     def __call__(self, features: Points, *, fading: bool = False) -> Points:
         """If products are `fading`, a sum of the terms is linear far from typical points."""
+        standard = self.frame.standard(features)
         # A term to a row, in single precision, is several times quicker to build.
         standard, points = (
             part.T.astype(np.float32, order="C")
-            for part in (self.frame.standard(features), self.frame(features))
+            for part in (standard, self.frame.rotated(standard))
         )
         if fading:
             points *= trust(points.T.astype(float)) ** 0.25

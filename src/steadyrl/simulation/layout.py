@@ -10,11 +10,9 @@ from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Float
 
 from ..errors import SteadyError
-
-Rows = Float[np.ndarray, "n width"]
+from ..interpolation.rows import Rows
 
 
 class Layout:
