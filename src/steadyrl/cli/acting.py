@@ -9,10 +9,10 @@ import numpy as np
 
 from ..adapters.cassandra.beliefs import BeliefPolicy
 from ..errors import SteadyError
+from ..files import write_whole
 from ..objectives import FiniteHorizon, step_limit
 from ..planning.greedy_policy import GreedyPolicy
 from ..policy import Policy
-from ..runs.archive import writing_to
 from ..runs.saving import Saved
 from ..simulation.compiled import CompiledSimulator
 from ..simulation.layout import Rows
@@ -116,8 +116,7 @@ def _action_columns(world: Any, actions: list[Any]) -> dict[str, list[Any]]:
 
 def _write(text: str, out: Path | None) -> None:
     if out:
-        with writing_to(out):
-            out.write_text(text, encoding="utf-8", errors="surrogateescape")
+        write_whole(out, text.encode(errors="surrogateescape"))
     elif sys.stdout.isatty():
         print(printable(text.expandtabs()), end="")
     else:

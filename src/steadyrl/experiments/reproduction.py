@@ -2,6 +2,7 @@
 
 import csv
 import dataclasses
+import io
 import json
 import time
 from collections.abc import Callable, Iterable
@@ -13,7 +14,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ..errors import SteadyError
-from ..runs.archive import writing_to
+from ..files import write_whole, writing_to
 from ..runs.progress import Progress, Reporter
 from ..runs.saving import device, plain
 from ..simulation.managed import Arrays, Journal, request_key
@@ -56,15 +57,16 @@ class Reproduction:
 
     def save(self, stem: Path) -> None:
         """Write the summary, every run's curve and the figure, as `stem`.json, .csv and .png."""
-        summary, table, figure = reserve(stem)
-        with writing_to(stem.parent):
-            summary.write_text(json.dumps(self.summary(), indent=2) + "\n")
-            with table.open("w", newline="", encoding="utf-8") as file:
-                writer = csv.writer(file)
-                writer.writerow(["series", "run", "x", "y"])
-                for name, (x, y) in self.data.items():
-                    writer.writerows((name, at[0], x[at], y[at]) for at in np.ndindex(y.shape))
-            self.plot().savefig(figure)
+        table, picture = io.StringIO(), io.BytesIO()
+        writer = csv.writer(table)
+        writer.writerow(["series", "run", "x", "y"])
+        for name, (x, y) in self.data.items():
+            writer.writerows((name, at[0], x[at], y[at]) for at in np.ndindex(y.shape))
+        summary_path, table_path, picture_path = reserve(stem)
+        write_whole(summary_path, f"{json.dumps(self.summary(), indent=2)}\n".encode())
+        write_whole(table_path, table.getvalue().encode())
+        self.plot().savefig(picture, format="png")
+        write_whole(picture_path, picture.getvalue())
 
 
 def reproduce(

@@ -6,8 +6,6 @@ A folder can hold any number of archives, each under its own name.
 import hashlib
 import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,6 +14,7 @@ import numpy as np
 import safetensors.numpy
 
 from ..errors import SteadyError
+from ..files import writing_to
 
 # Raised when files that are already written would be misread.
 FORMAT = 1
@@ -80,17 +79,6 @@ class Archive:
             f"{self.paths[0]} or {self.paths[1].name} was edited or cut short after it was saved. "
             "Copy the folder again from its source, or run the job again."
         )
-
-
-@contextmanager
-def writing_to(path: Path) -> Iterator[None]:
-    """Explain a failure to write a file or a folder."""
-    try:
-        yield
-    except OSError as error:
-        raise SteadyError(
-            f"Cannot write to {path}: {error.strerror}. Make room, or name another place."
-        ) from None
 
 
 def _write_through(path: Path, content: bytes) -> None:

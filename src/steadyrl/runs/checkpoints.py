@@ -10,10 +10,10 @@ from typing import Any
 import filelock
 
 from ..errors import SteadyError
+from ..files import writing_to
 from ..policy import Policy
 from ..simulation.managed import Journal
 from ..simulation.world import World
-from .archive import writing_to
 from .codec import Decoder, Json
 from .identity import alike, behaviour_of, code_of, differences, settings_of
 from .journal import FileJournal

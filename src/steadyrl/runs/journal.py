@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
+from ..files import writing_to
 from ..simulation.managed import Arrays, Journal
-from .archive import writing_to
 
 # A record is this header (its request, its length and a checksum), then arrays as safetensors.
 _HEADER = struct.Struct("<32sQI")

@@ -14,12 +14,13 @@ import numpy as np
 
 from ..contract import provides
 from ..errors import SteadyError
+from ..files import writing_to
 from ..model import NumpyModel, class_parameters
 from ..objectives import step_limit
 from ..policy import Policy
 from ..simulation.world import World
 from ..simulation.worlds import world_of
-from .archive import Archive, writing_to
+from .archive import Archive
 from .codec import Decoder, Encoder, Json, class_name
 from .series import Series
 

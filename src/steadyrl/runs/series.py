@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..errors import SteadyError
-from .archive import Archive, writing_to
+from ..files import writing_to
+from .archive import Archive
 
 
 @dataclass(frozen=True)
