@@ -1,12 +1,12 @@
 import pickle
 
+import jax
 import numpy as np
 import pytest
 from interpolation import oracle
 from interpolation.oracle import affine, combine, least_cost
 
 from steadyrl.errors import SteadyError
-from steadyrl.interpolation import batches
 from steadyrl.interpolation.local import LocalInterpolator
 
 KINDS = [oracle.gaussian, oracle.lattice, oracle.beliefs, oracle.jittered, oracle.clustered]
@@ -88,12 +88,13 @@ def test_a_query_does_not_depend_on_its_company(kind, count, features):
         np.testing.assert_array_equal(apart.weights, together.weights[rows])
 
 
-def test_new_points_and_query_counts_compile_nothing():
+def test_new_points_and_query_counts_compile_nothing(caplog):
     points, queries = sample(oracle.gaussian, 4096, 2, 3000)
     LocalInterpolator(points[:10]).weights(queries[:1])
-    compiled = batches.solve_blocks._cache_size()
-    LocalInterpolator(points, locality=3).weights(queries)
-    assert batches.solve_blocks._cache_size() == compiled
+    with jax.log_compiles():
+        LocalInterpolator(points, locality=3).weights(queries)
+        jax.jit(lambda: 0)()
+    assert "lambda" in caplog.text and "solve_blocks" not in caplog.text
 
 
 def test_survives_pickling():

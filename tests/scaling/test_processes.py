@@ -14,7 +14,7 @@ from steadyrl.cli import main
 SHARDED = """
 import jax, numpy as np, steadyrl as sr
 from steadyrl.interpolation import batches
-from steadyrl.learning.crews import LocalCrew
+from steadyrl.learning.runners import LocalRunner
 from steadyrl.learning.training import Training
 from steadyrl.simulation.worlds import world_of
 
@@ -23,8 +23,8 @@ def devices(tree):
 
 model = sr.problems.ThreeState()
 training = Training(model, world_of(model), sr.OlPomdp(), 100, 64)
-crew, runs = LocalCrew(training, 0), range(training.driver.group_size)
-first, second = crew.advance([runs, range(len(runs), 2 * len(runs))])
+runner, runs = LocalRunner(training, 0), range(training.driver.group_size)
+first, second = runner.advance([runs, range(len(runs), 2 * len(runs))])
 assert len(devices(first.runs) | devices(second.runs)) == 2
 alone = training.advance(training.start(0, second.numbers))
 assert devices(alone.runs) != devices(second.runs)

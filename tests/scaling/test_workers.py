@@ -12,10 +12,10 @@ from scaling.models import BUDGET, Drift, assert_same_learning, assert_same_plan
 import steadyrl as sr
 from steadyrl.cli.sources import Source
 from steadyrl.interpolation.local import LocalInterpolator
+from steadyrl.parallel import Executor, worker_pool
 from steadyrl.planning.sharing import shared_weights
 from steadyrl.simulation.host import HostSimulator
 from steadyrl.simulation.managed import Journal, managed
-from steadyrl.simulation.workers import Workers, hired
 
 OWN_FILE = """
 import os
@@ -36,7 +36,7 @@ class Own(sr.NumpyModel):
 
 @pytest.fixture(scope="module")
 def cluster():
-    with hired(2) as cluster:
+    with worker_pool(2) as cluster:
         yield cluster
 
 
@@ -50,7 +50,7 @@ def workers(request, cluster, client, monkeypatch):
     """The same processes, as a job's own cluster and as a user's."""
     client.wait_for_workers(2)
     if request.param == "local":
-        monkeypatch.setattr("steadyrl.planning.plan.hired", lambda _: nullcontext(cluster))
+        monkeypatch.setattr("steadyrl.planning.plan.worker_pool", lambda _: nullcontext(cluster))
     return client.scheduler.address
 
 
@@ -119,8 +119,8 @@ def test_a_fault_in_a_workers_run_keeps_its_policy(client):
 def test_weights_do_not_depend_on_workers(client):
     rng = np.random.default_rng(0)
     interpolator, queries = LocalInterpolator(rng.normal(size=(50, 1))), rng.normal(size=(333, 1))
-    with hired(client) as team:
-        shared = shared_weights(interpolator, queries, 1.0, team)
+    with worker_pool(client) as executor:
+        shared = shared_weights(interpolator, queries, 1.0, executor)
     np.testing.assert_equal(vars(shared), vars(interpolator.weights(queries)))
 
 
@@ -152,7 +152,7 @@ class Ragged(Drift):
         return self.step(rng, states, actions)
 
 
-class Seven(Workers):
+class Seven(Executor):
     count, remote = 7, True
 
 

@@ -102,7 +102,7 @@ def learn(
     as_json: AsJson = False,
 ) -> None:
     """Learn from a stream of experience."""
-    from ..learning.fusing import fuse_loops
+    from ..xla import fuse_loops
 
     fuse_loops()
     from .solving import Output, run_learn

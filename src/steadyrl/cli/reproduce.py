@@ -1,7 +1,6 @@
 """`reproduce`: run a paper's experiments, and set each claim beside what was measured."""
 
 import math
-import os
 from pathlib import Path
 
 from rich.text import Text
@@ -10,15 +9,18 @@ from ..errors import SteadyError
 from ..experiments.catalogue import EXPERIMENTS
 from ..experiments.claims import Finding
 from ..experiments.reproduction import Reproduction, reproduce, reserve
-from ..experiments.workers import mapper_for
+from ..parallel import Processes, cpu_count, worker_pool
 from ..runs.checkpoints import locked
 from ..runs.journal import FileJournal
 from ..runs.series import Series
+from ..xla import fuse_loops
 from . import report
 from .progress import showing_progress
 from .settings import suggestion
 from .text import duration
 
+# Each process loads its own JAX, at about half a gigabyte.
+_MAX_PROCESSES = 4
 _STYLES = {"reproduced": "green", "not reproduced": "bold red", "inconclusive": "yellow"}
 
 
@@ -32,15 +34,17 @@ def run_reproduce(
     stems = {each: folder / (f"{each}-quick" if quick else each) for each in names}
     files = {each: [str(path) for path in reserve(stem)] for each, stem in stems.items()}
     summaries = []
-    # Every core gets a process, so their linear algebra should not start threads as well.
-    os.environ.setdefault("OMP_NUM_THREADS", "1")
-    with locked(folder), mapper_for(workers) as mapper:
+    fuse_loops()
+    pool = Processes(min(cpu_count(), _MAX_PROCESSES)) if workers is None else worker_pool(workers)
+    with locked(folder), pool as executor:
         kept = Series.within(folder).folder
         journals = [FileJournal(kept / f"{stem.name}.journal") for stem in stems.values()]
         for (each, stem), journal in zip(stems.items(), journals, strict=True):
             experiment = EXPERIMENTS[each].quick() if quick else EXPERIMENTS[each]()
             with showing_progress() as progress:
-                result = reproduce(experiment, mapper=mapper, journal=journal, progress=progress)
+                result = reproduce(
+                    experiment, mapper=executor.map, journal=journal, progress=progress
+                )
             result.save(stem)
             summaries.append(result.summary() | {"quick": quick, "files": files[each]})
             if not as_json:

@@ -1,10 +1,8 @@
 """Runs a solver over any number of queries: in one compiled shape, on every core or device."""
 
-import functools
 import math
-import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Protocol
 
 import jax
@@ -12,7 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from .. import xla
 from ..errors import SteadyError
+from ..parallel import Threads, cpu_count
 from .simplex import Solution
 
 # An accelerator needs thousands of lanes to be busy, and runs as many as fit in this much memory.
@@ -52,24 +52,26 @@ class BatchSolver:
     """A problem placed on the local devices, and the tolerances to try on it, strictest first."""
 
     def __init__(self, problem: Problem, tolerances: Sequence[float]) -> None:
-        if jax.default_backend() == "cpu":
-            self._lanes = problem.cpu_lanes
+        devices = xla.devices()
+        if xla.on_cpu():
+            self._lanes, self._threads = problem.cpu_lanes, Threads(max(len(devices), cpu_count()))
         else:
             fitting = power_of_two(ACCELERATOR_BYTES // problem.lane_bytes)
             self._lanes = min(fitting, ACCELERATOR_LANES)
+            self._threads = Threads(2 * len(devices))  # one prepares a batch while the other waits
         batch = min(power_of_two(BATCH_BYTES // problem.lane_bytes), BATCH)
         self._capacity = max(batch, self._lanes)
         self._least = max(THREAD_BYTES // problem.lane_bytes, 1)
         self._size, self._tolerances = problem.size, tolerances
         with jax.enable_x64():
-            self._copies = [jax.device_put(problem, device) for device in jax.local_devices()]
+            self._copies = [jax.device_put(problem, device) for device in devices]
 
     def solve(
         self, count: int, inputs: Callable[[slice], np.ndarray]
     ) -> tuple[np.ndarray, np.ndarray]:
         """Indices and weights for `count` queries, whose inputs are made one batch at a time."""
         indices, weights = np.empty((count, self._size), np.int32), np.empty((count, self._size))
-        share = count / max(min(count // self._least, _thread_count()), 1)
+        share = count / max(min(count // self._least, self._threads.count), 1)
         step = min(math.ceil(share / self._lanes) * self._lanes, self._capacity)
 
         def fill(start: int) -> None:
@@ -77,10 +79,8 @@ class BatchSolver:
             problem = self._copies[start // step % len(self._copies)]
             indices[rows], weights[rows] = self._solve_batch(problem, inputs(rows))
 
-        if count > step:
-            list(_threads().map(fill, range(0, count, step)))
-        elif count:
-            fill(0)
+        if count:
+            list(self._threads.map(fill, range(0, count, step)))
         return indices, weights
 
     def _solve_batch(
@@ -109,26 +109,12 @@ class BatchSolver:
         return indices, weights
 
 
-@functools.cache
-def _thread_count() -> int:
-    """One per core, or two per accelerator so that one prepares a batch while the other waits."""
-    devices = jax.local_device_count()
-    return max(devices, os.cpu_count() or 1) if jax.default_backend() == "cpu" else 2 * devices
-
-
-@functools.cache
-def _threads() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_thread_count(), "steadyrl-weights")
-
-
 def power_of_two(least: int) -> int:
     """The smallest power of two that is no less than `least`."""
     return 1 << max(least - 1, 0).bit_length()
 
 
-# Each core has a batch of its own. XLA would also split steps of a microsecond across the cores,
-# which more than doubles their time.
-@jax.jit(compiler_options={"xla_disable_hlo_passes": "cpu-parallel-task-assigner"})
+@partial(xla.jit, transform=jax.jit)
 def solve_blocks(problem: Problem, inputs: Array, blocks: int, tolerance: Array) -> Solution:
     """Solve the first `blocks` blocks of lanes. Their number is data, so it never recompiles."""
 

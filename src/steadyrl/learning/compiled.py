@@ -1,7 +1,6 @@
 """The driver for JAX models: simulation and learning in one compiled loop."""
 
 import math
-import os
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,8 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from .. import contract
+from .. import contract, xla
 from ..model import Model
+from ..parallel import cpu_count
 from ..simulation.splitting import Fixed, Split
 from ..simulation.tracing import cast_like, explain_tracing, typed_step
 from .arrays import select
@@ -67,9 +67,9 @@ class CompiledDriver(Driver):
     def __init__(self, model: Model, learner: Learner, task: Task, runs: int) -> None:
         self.learner, self.task, self.lanes = learner, task, learner.lanes
         online, run_bytes = self.block_steps == 1, self._run_bytes()
-        devices = jax.local_device_count()
-        if jax.default_backend() == "cpu":
-            self.workers, largest = max(os.cpu_count() or 1, devices), _CPU_GROUP if online else 1
+        devices = len(xla.devices())
+        if xla.on_cpu():
+            self.workers, largest = max(cpu_count(), devices), _CPU_GROUP if online else 1
         else:
             fitting = min(_ACCELERATOR_GROUP, _GROUP_BYTES // run_bytes)
             self.workers, largest = devices, min(fitting, math.ceil(runs / devices))

@@ -10,13 +10,9 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
+from .. import xla
 from .learner import Diagnostics, Learner
 from .task import Task
-
-# Splitting steps of a microsecond across cores only slows them.
-_ONE_CORE = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
-# This takes a third off the time to compile. It loses only the vectorising of long loops.
-_BRIEFLY = {"xla_backend_optimization_level": 1}
 
 
 class Runs(NamedTuple):
@@ -87,10 +83,7 @@ class Driver(ABC):
 
 @cache
 def compiled(function: Callable[..., Any], *, vectorised: bool = False) -> Callable[..., Any]:
-    """`filter_jit`, with the options that suit a learner's many small operations on a CPU."""
-    options = _ONE_CORE if vectorised else _ONE_CORE | _BRIEFLY
-    on_cpu = jax.default_backend() == "cpu"
-    return eqx.filter_jit(function, compiler_options=options if on_cpu else None)  # type: ignore[call-overload]
+    return xla.jit(function, vectorised=vectorised)
 
 
 def reading(learner: Learner, task: Task, state: Any) -> Reading:

@@ -6,25 +6,25 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import jax
 import numpy as np
 
+from .. import xla
 from ..errors import SteadyError, as_count, require_count
 from ..model import Model
+from ..parallel import Executor, worker_pool
 from ..runs.checkpoints import Out, keeping
 from ..runs.progress import Progress, Reporter
 from ..runs.saving import Folder, device, plain
 from ..simulation.evaluation import Estimate, default_steps
 from ..simulation.managed import managed
 from ..simulation.returns import sample_returns
-from ..simulation.workers import Workers, hired
 from ..simulation.worlds import world_of
 from .actor_critic import SmdActorCritic
-from .crews import Crew, LocalCrew, RemoteCrew
 from .history import Snapshot
 from .learner import Learner
 from .policy import LearnedPolicy
 from .result import LearnResult
+from .runners import LocalRunner, RemoteRunner, Runner
 from .schedule import Standing, highest, train
 from .training import Training
 
@@ -70,14 +70,14 @@ def learn(
     # The device decides how runs are grouped, and so how their state is laid out.
     settings = plain({"seed": seed, "steps": steps, "runs": runs, "device": device()})
     with (
-        hired(workers) as team,
+        worker_pool(workers) as executor,
         keeping(out, model, method, **settings) as keeper,
-        managed(world, team, keeper.journal) as world,
+        managed(world, executor, keeper.journal) as world,
     ):
         earlier = keeper.resume(world) or Standing()
         training, began = Training(model, world, method, steps, runs), began - earlier.seconds
-        crew = _crew(model, training, seed, steps, runs, team)
-        groups = train(crew, runs, earlier, keeper, report)
+        runner = _runner(model, training, seed, steps, runs, executor)
+        groups = train(runner, runs, earlier, keeper, report)
         history = [Snapshot.joined(at) for at in zip(*(g.history for g in groups), strict=True)]
         policies = [policy for group in groups for policy in training.policies(group)]
         last, samples = history[-1], history[-1].steps * runs
@@ -111,17 +111,19 @@ def learn(
     return result
 
 
-def _crew(model: Any, training: Training, seed: int, steps: int, runs: int, team: Workers) -> Crew:
+def _runner(
+    model: Any, training: Training, seed: int, steps: int, runs: int, executor: Executor
+) -> Runner:
     """Workers take whole groups, if there are several and no accelerator is at hand for them."""
-    accelerated = isinstance(model, Model) and jax.default_backend() != "cpu"
-    if not team.remote or accelerated or runs <= training.driver.group_size:
-        return LocalCrew(training, seed)
-    build = partial(_crew_of_worker, model, training.driver.learner, seed, steps, runs)
-    return RemoteCrew(training, team, team.resident(build, model))
+    accelerated = isinstance(model, Model) and not xla.on_cpu()
+    if not executor.remote or accelerated or runs <= training.driver.group_size:
+        return LocalRunner(training, seed)
+    build = partial(_runner_of_worker, model, training.driver.learner, seed, steps, runs)
+    return RemoteRunner(training, executor, executor.per_worker(build, model))
 
 
-def _crew_of_worker(model: Any, method: Learner, seed: int, steps: int, runs: int) -> LocalCrew:
-    return LocalCrew(Training(model, world_of(model), method, steps, runs), seed)
+def _runner_of_worker(model: Any, method: Learner, seed: int, steps: int, runs: int) -> LocalRunner:
+    return LocalRunner(Training(model, world_of(model), method, steps, runs), seed)
 
 
 def _measure(training: Training, policy: LearnedPolicy, seed: int) -> Estimate:

@@ -10,8 +10,8 @@ import numpy as np
 from ..runs.checkpoints import Keeper
 from ..runs.progress import Progress, Reporter
 from ..simulation.evaluation import Estimate
-from .crews import Crew, resumed
 from .policy import LearnedPolicy
+from .runners import Runner, resumed
 from .training import Group, Training
 
 # Checkpoints are at least this many seconds apart, and take at most this share of the time.
@@ -28,22 +28,22 @@ class Standing(NamedTuple):
 
 
 def train(
-    crew: Crew, runs: int, earlier: Standing, keeper: Keeper, report: Reporter
+    runner: Runner, runs: int, earlier: Standing, keeper: Keeper, report: Reporter
 ) -> list[Group]:
     """All groups, finished and in order. Only this thread reports."""
-    training, began, due = crew.training, time.perf_counter() - earlier.seconds, 0.0
+    training, began, due = runner.training, time.perf_counter() - earlier.seconds, 0.0
     size, block_steps = training.driver.group_size, training.driver.block_steps
-    finished, active = list(earlier.finished), resumed(crew, earlier.active)
+    finished, active = list(earlier.finished), resumed(runner, earlier.active)
     started = sum(len(group.numbers) for group in (*finished, *active))
     waiting = (range(runs)[at : at + size] for at in range(started, runs, size))
     blocks = _blocks(finished)
-    while underway := [*active, *islice(waiting, max(crew.size - len(active), 0))]:
-        advanced = crew.advance(underway)
+    while underway := [*active, *islice(waiting, max(runner.size - len(active), 0))]:
+        advanced = runner.advance(underway)
         active = [group for group in advanced if group.blocks < training.blocks]
-        ended = [crew.freeze(group) for group in advanced if group.blocks == training.blocks]
+        ended = [runner.freeze(group) for group in advanced if group.blocks == training.blocks]
         finished, blocks = finished + ended, blocks + _blocks(ended)
         if (now := time.perf_counter()) >= due:
-            frozen = [crew.freeze(group) for group in active if keeper.resumable]
+            frozen = [runner.freeze(group) for group in active if keeper.resumable]
             keeper.keep(Standing(now - began, finished, frozen), best(training, finished + active))
             due = now + max(_INTERVAL, (time.perf_counter() - now) / _SHARE)
         done = blocks + _blocks(active)

@@ -11,8 +11,8 @@ from ..interpolation.local import LocalInterpolator
 from ..interpolation.rows import Lookup, distinct
 from ..interpolation.spread import nearest
 from ..interpolation.trend import Trend, trust
+from ..parallel import Executor
 from ..policy import View
-from ..simulation.workers import Workers
 from .branches import Table
 from .sharing import shared_weights
 from .stencil import Correction, Stencil
@@ -71,7 +71,7 @@ class Chart:
         low, high = self._range
         return np.any((view.features < low) | (view.features > high), axis=1)
 
-    def locate(self, view: View, workers: Workers) -> Stencil:
+    def locate(self, view: View, workers: Executor) -> Stencil:
         points, matched, trend = self.frame(view.features), self._matched, self._trend
         indices, weights, norms = self._weigh(view, points[:, :matched], workers)
         starts, shape = np.arange(0, weights.size + 1, matched + 1), (len(points), len(self.points))
@@ -100,7 +100,7 @@ class Chart:
         shortfall = np.where(self.allowed, table - best, 0)
         return best + np.take_along_axis(shortfall, self._lenders, 0)
 
-    def _weigh(self, view: View, points: Points, workers: Workers) -> tuple[np.ndarray, ...]:
+    def _weigh(self, view: View, points: Points, workers: Executor) -> tuple[np.ndarray, ...]:
         """Each query's anchors, their weights, and the norm of those."""
         found = self.find(view)
         indices = np.repeat(found[:, None], points.shape[1] + 1, 1)

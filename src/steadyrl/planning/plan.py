@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from ..contract import provides
 from ..errors import SteadyError, as_count, require_count
+from ..parallel import worker_pool
 from ..policy import Policy
 from ..runs.checkpoints import Out, keeping
 from ..runs.progress import Reporter
@@ -12,7 +13,6 @@ from ..runs.saving import Folder, plain
 from ..simulation.evaluation import Estimate
 from ..simulation.managed import managed
 from ..simulation.simulator import Simulator
-from ..simulation.workers import hired
 from ..simulation.worlds import world_of
 from .greedy_policy import GreedyPolicy
 from .job import Budget, Extrapolation, Job, Plan, Planner, Standing
@@ -62,9 +62,9 @@ def plan(
     simulator, budget = plannable(model), budget or Budget()
     settings = plain({"seed": seed, "budget": budget, "evaluation_steps": evaluation_steps})
     with (
-        hired(workers) as team,
+        worker_pool(workers) as executor,
         keeping(out, model, method, **settings) as keeper,
-        managed(simulator, team, keeper.journal) as simulator,
+        managed(simulator, executor, keeper.journal) as simulator,
     ):
         simulator.calls, seconds, state = keeper.resume(simulator) or Standing()
         acting, started = partial(_acting, model), simulator.clock() - seconds

@@ -9,11 +9,11 @@ import numpy as np
 from scipy.special import stdtrit
 
 from ..errors import SteadyError, as_count, require_count
+from ..parallel import worker_pool
 from ..policy import Policy
 from .managed import Journal, managed
 from .returns import Returns, sample_returns
 from .rules import as_policy
-from .workers import hired
 from .world import World
 from .worlds import world_of
 
@@ -132,7 +132,7 @@ def compare(
     require_count("seed", seed, least=0)
     runnable = [as_policy(world, policy) for policy in policies.values()]
     steps = default_steps(world, *runnable) if steps is None else as_count("steps", steps)
-    with hired(workers) as team, managed(world, team, Journal()) as shared:
+    with worker_pool(workers) as executor, managed(world, executor, Journal()) as shared:
         noise = np.random.SeedSequence(seed)
         returns = sample_returns(shared, runnable, noise, steps, sample=sample)
     estimates = (Estimate.of(r, _form(p, sample)) for r, p in zip(returns, runnable, strict=True))

@@ -15,10 +15,10 @@ from typing import Any
 import numpy as np
 
 from ..contract import provides
+from ..parallel import Executor
 from .host import HostSimulator
 from .layout import Rows
 from .simulator import Seeds, Transitions
-from .workers import Workers
 from .world import World
 
 Arrays = dict[str, np.ndarray]
@@ -58,11 +58,11 @@ def request_key(name: str, *arrays: np.ndarray) -> bytes:
 class ManagedSimulator(HostSimulator):
     """Takes what it can of each batch from the journal, and has workers compute the rest."""
 
-    def __init__(self, model: Any, workers: Workers, journal: Journal) -> None:
+    def __init__(self, model: Any, workers: Executor, journal: Journal) -> None:
         super().__init__(model)
         self._journal = journal
         self._here = HostSimulator(model)
-        self._there = workers.resident(partial(HostSimulator, model), model)
+        self._there = workers.per_worker(partial(HostSimulator, model), model)
         self._paces: dict[str, float] = {}  # the latest seconds per row, for each kind of request
         self._dear: set[str] = set()  # the kinds whose calls have proved not to be cheap
         self._recalled_seconds = 0.0
@@ -131,12 +131,12 @@ class ManagedSimulator(HostSimulator):
             math.ceil(pace * count / workers.count / _PIECE_SECONDS) * workers.count, count
         )
         pieces = zip(*(np.array_split(row, number) for row in rows), strict=True)
-        send = workers.deal if pace * count < _BRIEF_SECONDS * workers.count else workers.map
+        send = workers.scatter if pace * count < _BRIEF_SECONDS * workers.count else workers.map
         yield from send(partial(_timed, self._there, compute, whole), pieces)
 
 
 @contextmanager
-def managed(world: World, workers: Workers, journal: Journal) -> Iterator[Any]:
+def managed(world: World, workers: Executor, journal: Journal) -> Iterator[Any]:
     """The world for one job. Compiled simulators are quicker than a disk or a network."""
     if isinstance(world, HostSimulator) and (workers.remote or journal.remembers):
         world = ManagedSimulator(world.model, workers, journal)

@@ -8,9 +8,9 @@ from jaxtyping import Bool, Float, Int
 
 from ..contract import Contract
 from ..errors import SteadyError
+from ..parallel import Executor
 from ..policy import View
 from .layout import Layout, Rows
-from .workers import Workers
 
 Which = Int[np.ndarray, " n"]
 
@@ -44,7 +44,7 @@ class World(ABC):
     # rather than a measurement so that a seed fixes the result.
     speed: float = 1e5
     calls: int = 0
-    workers = Workers()  # those of the job at hand
+    workers = Executor()  # those of the job at hand
 
     @abstractmethod
     def open(self, count: int, seed: np.random.SeedSequence) -> Lanes:
@@ -56,7 +56,7 @@ class World(ABC):
 
     def release(self) -> None:
         """Go on alone, as a policy's world must once its job is over."""
-        self.workers = Workers()
+        self.workers = Executor()
 
     def look(self, observations: Rows) -> View:
         """The checked view of some observations."""

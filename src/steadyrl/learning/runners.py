@@ -1,30 +1,32 @@
-"""Who advances groups of runs: this process's cores and devices, or workers elsewhere."""
+"""Advances groups of runs, on this process's cores and devices or on workers."""
 
 import math
 import time
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 
-from ..simulation.workers import Threads, Workers
+from .. import xla
+from ..parallel import Executor, Threads
 from .freezing import freeze, is_portable, thaw
 from .policy import LearnedPolicy
 from .training import Group, LearningError, Training
 
-# A worker keeps a group for this long, which hides the cost of sending it there and back.
-_LEG_SECONDS = 3.0
+# A worker keeps a group for this long, which hides the cost of sending it on_worker and back.
+_TASK_SECONDS = 3.0
 
 # The numbers of some runs that have not started, or the runs as they stand.
 Underway = range | Group
 
 
 @dataclass(frozen=True)
-class LocalCrew:
-    """Advances each group by a chunk, on a thread of its own. Groups take turns over devices."""
+class LocalRunner:
+    """Advances each group by a chunk, on a thread of its own. Groups share the devices."""
 
     training: Training
     seed: int
@@ -50,19 +52,19 @@ class LocalCrew:
             return self.training.advance(group)
 
     def _device(self, numbers: Sequence[int]) -> Any:
-        devices = jax.local_devices()[: self.size]
+        devices = xla.devices()[: self.size]
         place = numbers[0] // self.training.driver.group_size % len(devices)
         # Naming the only device would make JAX compile again what it has already compiled.
-        return jax.default_device(devices[place] if len(devices) > 1 else None)
+        return jax.default_device(devices[place]) if len(devices) > 1 else nullcontext()
 
 
 @dataclass(frozen=True)
-class RemoteCrew:
+class RemoteRunner:
     """Sends each group to a worker for a few seconds. Here, groups are always frozen."""
 
     training: Training
-    workers: Workers
-    there: Callable[[], LocalCrew]
+    workers: Executor
+    on_worker: Callable[[], LocalRunner]
 
     @property
     def size(self) -> int:
@@ -70,7 +72,7 @@ class RemoteCrew:
 
     def advance(self, groups: Sequence[Underway]) -> list[Group]:
         advanced = []
-        for found in self.workers.map(partial(_leg, self.there), groups):
+        for found in self.workers.map(partial(_advance_on_worker, self.on_worker), groups):
             if isinstance(found, _Stopped):
                 policy = replace(found.policy, observer=self.training.world)
                 raise LearningError(*found._replace(policy=policy))
@@ -83,18 +85,18 @@ class RemoteCrew:
     thaw = freeze
 
 
-Crew = LocalCrew | RemoteCrew
+Runner = LocalRunner | RemoteRunner
 
 
-def resumed(crew: Crew, groups: Sequence[Group]) -> list[Group]:
+def resumed(runner: Runner, groups: Sequence[Group]) -> list[Group]:
     """Groups from a checkpoint, ready to go on."""
-    if groups and not is_portable(crew.training):
+    if groups and not is_portable(runner.training):
         warnings.warn(
-            f"The state of {crew.training.world.contract.name} cannot be saved, so learning "
+            f"The state of {runner.training.world.contract.name} cannot be saved, so learning "
             "resumes at a new episode, and will not end exactly as an uninterrupted job would.",
             stacklevel=1,
         )
-    return [crew.thaw(group) for group in groups]
+    return [runner.thaw(group) for group in groups]
 
 
 class _Stopped(NamedTuple):
@@ -106,14 +108,14 @@ class _Stopped(NamedTuple):
     policy: LearnedPolicy
 
 
-def _leg(own: Callable[[], LocalCrew], given: Underway) -> Group | _Stopped:
-    crew = own()
+def _advance_on_worker(own: Callable[[], LocalRunner], given: Underway) -> Group | _Stopped:
+    runner = own()
     # An outside environment cannot move, so its run stays with one worker to the end.
-    stop = time.perf_counter() + (_LEG_SECONDS if is_portable(crew.training) else math.inf)
+    stop = time.perf_counter() + (_TASK_SECONDS if is_portable(runner.training) else math.inf)
     try:
-        [group] = crew.advance([given if isinstance(given, range) else crew.thaw(given)])
-        while group.blocks < crew.training.blocks and time.perf_counter() < stop:
-            [group] = crew.advance([group])
+        [group] = runner.advance([given if isinstance(given, range) else runner.thaw(given)])
+        while group.blocks < runner.training.blocks and time.perf_counter() < stop:
+            [group] = runner.advance([group])
     except LearningError as error:
         return _Stopped(str(error), error.run, error.step, replace(error.policy, observer=None))
-    return crew.freeze(group)
+    return runner.freeze(group)

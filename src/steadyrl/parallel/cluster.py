@@ -22,10 +22,9 @@ from typing import Any
 import cloudpickle
 import dask.config
 import distributed
-import jax
 
 from ..errors import SteadyError
-from .workers import Item, Made, Workers
+from .executors import Executor, Item, Result
 
 # By default Dask's dashboard listens on every interface, and a cluster probes an outside address.
 _LOOPBACK: dict[str, Any] = {
@@ -44,7 +43,7 @@ _UNOBSERVED = {
 _RESIDENTS: dict[str, "_Resident"] = {}
 
 
-class Cluster(Workers, ExitStack):
+class Cluster(Executor, ExitStack):
     """A user's client or scheduler, or so many local processes, which start when first needed."""
 
     remote = True
@@ -68,9 +67,12 @@ class Cluster(Workers, ExitStack):
         # A user's cluster may still be starting, or may grow only once it is given work.
         return self._size or max(self._client.scheduler_info(0).get("total_threads", 0), 2)
 
-    def map(self, function: Callable[[Item], Made], items: Iterable[Item]) -> Iterator[Made]:
-        client, calls = self._prepared(), [partial(function, item) for item in items]
-        futures = client.map(_run, calls, x64=jax.config.jax_enable_x64, pure=False)  # type: ignore[attr-defined]
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        client, calls = (
+            self._prepared(),
+            [partial(self._inheriting(function), item) for item in items],
+        )
+        futures = client.map(operator.call, calls, pure=False)
         try:
             while futures:
                 ready = 1 + len(list(takewhile(lambda it: it.status == "finished", futures[1:])))
@@ -85,13 +87,15 @@ class Cluster(Workers, ExitStack):
             for future in futures:
                 future.release()
 
-    def deal(self, function: Callable[[Item], Made], items: Iterable[Item]) -> Iterator[Made]:
+    def scatter(
+        self, function: Callable[[Item], Result], items: Iterable[Item]
+    ) -> Iterator[Result]:
         """On a cluster of our own, where no other work waits, a broadcast spares the scheduling."""
         if self._size is None:
             return self.map(function, items)
-        calls, x64 = [partial(function, item) for item in items], jax.config.jax_enable_x64  # type: ignore[attr-defined]
-        found: dict[int, Made] = {}
-        answers: Any = self._prepared().run(_run_own, calls, x64, on_error="return")
+        calls = [partial(self._inheriting(function), item) for item in items]
+        found: dict[int, Result] = {}
+        answers: Any = self._prepared().run(_run_own, calls, on_error="return")
         for answer in answers.values():
             if not isinstance(answer, BaseException):
                 found |= cloudpickle.loads(answer)
@@ -101,7 +105,7 @@ class Cluster(Workers, ExitStack):
             found.update(zip(lost, self.map(operator.call, [calls[i] for i in lost]), strict=True))
         return (found[place] for place in range(len(calls)))
 
-    def resident(self, build: Callable[[], Made], model: Any = None) -> Callable[[], Made]:
+    def per_worker(self, build: Callable[[], Result], model: Any = None) -> Callable[[], Result]:
         self._unsent.append(resident := _Resident(_shipped(build, model)))
         return partial(_resident, resident.name)
 
@@ -172,15 +176,10 @@ def _resident(name: str) -> Any:
     return _RESIDENTS[name].get()
 
 
-def _run(call: Callable[[], Made], x64: bool) -> Made:
-    with jax.enable_x64(x64):
-        return call()
-
-
-def _run_own(calls: list[Callable[[], Made]], x64: bool, dask_worker: Any) -> bytes:
+def _run_own(calls: list[Callable[[], Result]], dask_worker: Any) -> bytes:
     """A local cluster names its workers 0, 1 and so on, and one that replaces another alike."""
     place = dask_worker.name
-    return cloudpickle.dumps({place: _run(calls[place], x64)} if place < len(calls) else {})
+    return cloudpickle.dumps({place: calls[place]()} if place < len(calls) else {})
 
 
 @contextmanager

@@ -1,0 +1,66 @@
+"""Which devices to use, and every option and flag of XLA's that SteadyRL sets."""
+
+import os
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+import equinox as eqx
+import jax
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+# XLA would split steps of a microsecond across the cores, which more than doubles their time.
+_ONE_CORE = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+# This takes a third off the time to compile. It loses only the vectorising of long loops.
+_UNVECTORISED = {"xla_backend_optimization_level": 1}
+# XLA fuses a whole loop into one kernel only below a size that it reads once for each process.
+_FUSE_LOOPS = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=100000000"
+
+
+def devices() -> list[Any]:
+    """The local devices, or only those that the caller chose with `jax.default_device`."""
+    chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
+    return [chosen] if isinstance(chosen, jax.Device) else jax.local_devices(backend=chosen)
+
+
+def on_cpu() -> bool:
+    return devices()[0].platform == "cpu"
+
+
+def jit(
+    function: Callable[Arguments, Result],
+    *,
+    vectorised: bool = True,
+    transform: Callable[..., Any] = eqx.filter_jit,
+) -> Callable[Arguments, Result]:
+    """Compile a loop of many small operations. On a CPU, each call keeps to one core.
+
+    JAX takes compiler options only at the top level, so the result cannot be traced.
+
+    Args:
+        vectorised: false compiles sooner, for a function without long inner loops.
+        transform: `jax.jit` is quicker to call, and traces Python numbers too.
+    """
+    options = _ONE_CORE if vectorised else _ONE_CORE | _UNVECTORISED
+    for_cpu, for_accelerator = transform(function, compiler_options=options), transform(function)
+
+    @wraps(function)
+    def compiled(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        return (for_cpu if on_cpu() else for_accelerator)(*args, **kwargs)
+
+    return compiled
+
+
+def fuse_loops() -> None:
+    """Make the published learners two to five times as fast, in a program that owns its process.
+
+    Call it before JAX computes. The user's own flags come later, and so take precedence.
+    """
+    flags = os.environ.get("XLA_FLAGS", "")
+    if os.path.isfile(flags):  # XLA also takes the name of a file of flags
+        flags = Path(flags).read_text()
+    if _FUSE_LOOPS not in flags:
+        os.environ["XLA_FLAGS"] = f"{_FUSE_LOOPS} {flags}".rstrip()
