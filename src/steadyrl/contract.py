@@ -28,6 +28,7 @@ class Contract:
     has_outcomes: bool
     has_starts: bool
     has_sampler: bool
+    separate_mask: bool = False  # whether the mask of actions comes beside the observation
 
     @classmethod
     def of(cls, model: Any) -> "Contract":

@@ -22,6 +22,13 @@ class View(NamedTuple):
     def take(self, which: Any) -> "View":
         return View(*(part[which] for part in self))
 
+    def restricted(self, mask: Any) -> "View":
+        """The view with only the actions that `mask` allows too: a row for each, or one for all."""
+        allowed = self.allowed & as_mask(mask, self.allowed.shape, self.allowed.shape[1:])
+        if not (some := allowed.any(1)).all():
+            raise SteadyError(f"The mask allows no action for observation {some.argmin()}.")
+        return self._replace(allowed=allowed)
+
 
 class Observer(Protocol):
     """The part of a model that a policy needs in order to act."""
@@ -54,24 +61,33 @@ class Policy(ABC):
         """The memory at the start of `count` episodes, one row each; no columns if it has none."""
         return np.zeros((count, 0))
 
-    def act(self, observations: Any, time: int | None = None, *, key: Any = None) -> np.ndarray:
+    def act(
+        self, observations: Any, time: int | None = None, *, key: Any = None, allowed: Any = None
+    ) -> np.ndarray:
         """One action for each observation, batched on the first axis.
 
         `time` is the stage, from 0. A stochastic policy gives its most likely action, or samples
-        when `key` is a JAX key or a seed.
+        when `key` is a JAX key or a seed. `allowed` is a mask of actions for each observation, or
+        one for all. An environment that gives its mask beside the observation needs it.
         """
         if self.initial_memory().size:
             raise SteadyError(
                 "This policy has memory. Start with `memory = policy.initial_memory(n)`, then call "
                 "`actions, memory = policy.step(memory, observations)`."
             )
-        return self.step(None, observations, time, key=key)[0]
+        return self.step(None, observations, time, key=key, allowed=allowed)[0]
 
     def step(
-        self, memory: Any, observations: Any, time: int | None = None, *, key: Any = None
+        self,
+        memory: Any,
+        observations: Any,
+        time: int | None = None,
+        *,
+        key: Any = None,
+        allowed: Any = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         """The stateful form of `act`: returns the actions and the memory to pass next time."""
-        view = self.observer.read(observations)
+        view = self._view(observations, allowed)
         fresh = self.initial_memory(len(view.features))
         memory = fresh if memory is None else np.asarray(memory)
         if memory.shape != fresh.shape:
@@ -82,6 +98,31 @@ class Policy(ABC):
         if time is not None:
             require_count("time", time, least=0)
         return self.decide(view, memory, time, None if key is None else _generator(key))
+
+    def _view(self, observations: Any, allowed: Any) -> View:
+        view, contract = self.observer.read(observations), self.observer.contract
+        if allowed is not None:
+            return view.restricted(allowed)
+        if contract.separate_mask:
+            raise SteadyError(
+                f"{contract.name} gives its mask of actions beside the observation, so the policy "
+                'must be told it. Pass allowed=info["action_mask"] or allowed=env.action_masks().'
+            )
+        return view
+
+
+def as_mask(given: Any, *shapes: tuple[int, ...]) -> np.ndarray:
+    """A Boolean copy of a mask of actions, which must have one of these shapes."""
+    try:
+        mask = np.asarray(given, float)
+    except (TypeError, ValueError):
+        mask = np.array(np.nan)
+    if mask.shape not in shapes or not ((mask == 0) | (mask == 1)).all():
+        raise SteadyError(
+            f"A mask must have a 0 or 1 for each action, in the shape {shapes[0]}. Found "
+            f"{given!r:.200}."
+        )
+    return mask == 1
 
 
 def _generator(key: Any) -> np.random.Generator:

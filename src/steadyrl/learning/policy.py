@@ -45,12 +45,12 @@ class LearnedPolicy(Policy):
         return actions.action(choice), self.task.remember(memory, view.features, choice)
 
     def probabilities(
-        self, observations: Any, time: int | None = None, *, memory: Any = None
+        self, observations: Any, time: int | None = None, *, memory: Any = None, allowed: Any = None
     ) -> np.ndarray:
         """The chance of each action, one row for each observation; by default with no memories."""
         if not isinstance(self.task.distribution, Softmax):
             raise SteadyError("Continuous actions have no list of probabilities. Use `act`.")
-        view = self.observer.read(observations)
+        view = self._view(observations, allowed)
         memory = self.initial_memory(len(view.features)) if memory is None else memory
         return self.task.distribution.probabilities(self._outputs(view, memory, time))
 
