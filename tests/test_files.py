@@ -1,4 +1,4 @@
-"""Files are replaced whole or not at all."""
+"""Text is read however it was saved, and files are replaced whole or not at all."""
 
 import os
 import resource
@@ -8,7 +8,39 @@ from pathlib import Path
 import pytest
 
 from steadyrl.errors import SteadyError
-from steadyrl.files import write_whole
+from steadyrl.files import read_text, write_whole
+
+WORDS = ["x", "Zürich", "é è", "ÉÉ", "Ã", "1\xa0500", "€5", "“x” – ™", "½ ±"]
+
+
+@pytest.mark.parametrize(
+    ("bom", "encoding"),
+    [(bom, name) for bom in ("", "\ufeff") for name in ("utf-8", "utf-16-le", "utf-16-be")]
+    + [("", "cp1252")],
+)
+def test_short_and_long_tables_are_decoded_and_encoded_as_they_came(tmp_path, bom, encoding):
+    path = tmp_path / "table"
+    for word in WORDS + ["東京", "Москва", "😀"] * (encoding != "cp1252"):
+        for content in (f"a,{word}", f"a\r\n{word}\r\n", "1;2\n" * 2000 + word + "\n3;4" * 300):
+            path.write_bytes((bom + content).encode(encoding))
+            text = read_text(path, 10**6)
+            assert text.content == content
+            assert text.encode(content) == path.read_bytes()
+
+
+def test_another_code_page_passes_through(tmp_path):
+    (tmp_path / "table").write_bytes(data := "n,city\n1,東京、大阪\n".encode("shift-jis"))
+    text = read_text(tmp_path / "table", 100)
+    assert text.content.startswith("n,city\n1,") and text.encode(text.content) == data
+
+
+@pytest.mark.parametrize(
+    ("data", "message"), [(b"PK\3\4\0\0\0\0", "not a text file"), (b"a" * 11, "limit of 10 bytes")]
+)
+def test_binary_and_oversized_files_are_refused(tmp_path, data, message):
+    (tmp_path / "table").write_bytes(data)
+    with pytest.raises(SteadyError, match=message):
+        read_text(tmp_path / "table", 10)
 
 
 def test_a_write_that_fails_half_way_leaves_the_old_file_and_nothing_else(tmp_path):

@@ -1,16 +1,60 @@
-"""Write files so that a failure loses nothing."""
+"""Read text however it was saved, and write files so that a failure loses nothing."""
 
+import math
 import os
 import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
+
+import charset_normalizer
 
 from .errors import SteadyError
 
 # A name here, such as /dev/stdout, stands for an open stream, even if that leads to a file.
 _STREAM_FOLDERS = (Path("/dev"), Path("/dev/fd"))
+# What editors and spreadsheets save, likeliest first. These codecs keep a byte-order mark as a
+# character. Latin-1 takes any bytes, so text in another code page is written back unchanged.
+_NARROW = ["utf_8", "cp1252", "latin_1"]
+_WIDE = ["utf_16_le", "utf_16_be"]
+_BOM = "\ufeff"
+
+
+class Text(NamedTuple):
+    """A file's characters, with their own line ends, and how they were encoded."""
+
+    content: str
+    encoding: str
+    bom: str  # empty if the file has no byte-order mark
+
+    def encode(self, content: str) -> bytes:
+        """Other content, in the form that this came in."""
+        return (self.bom + content).encode(self.encoding)
+
+
+def read_text(path: Path, largest: int) -> Text:
+    """A text file of at most `largest` bytes."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(largest + 1)
+    except OSError as error:
+        raise SteadyError(f"Cannot read {path}: {error.strerror}.") from None
+    if len(data) > largest:
+        raise SteadyError(f"{path} is larger than the limit of {largest:,} bytes.")
+    # Left to itself, the library takes short tables for Chinese prose. Our formats are mostly
+    # ASCII, which has zero bytes in UTF-16 alone, so the reading with the most of it is right.
+    encodings = _WIDE if b"\0" in data else _NARROW
+    best = min(
+        charset_normalizer.from_bytes(data, cp_isolation=encodings, threshold=math.inf),
+        key=lambda r: (-len(str(r).encode("ascii", "ignore")), encodings.index(r.encoding)),
+        default=None,
+    )
+    if best is None or "\0" in str(best):
+        raise SteadyError(f"{path} is not a text file. Save it as text or CSV, in UTF-8.")
+    content = data.decode(best.encoding)
+    return Text(content.removeprefix(_BOM), best.encoding, _BOM * content.startswith(_BOM))
 
 
 @contextmanager

@@ -121,6 +121,13 @@ def test_line_ends_and_encodings_change_nothing(file, saved):
     assert np.array_equal(dense(parse(file(saved))), dense(parse(file(SMALL))))
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "cp1252", "utf-16", "utf-16-be"])
+def test_accented_names_survive_every_encoding(file, encoding):
+    text = "# café\r\nstates: é è\r\nactions: œuf\r\nT: * identity\r\n"
+    head = parse(file(text.encode(encoding))).preamble
+    assert (head.states.names, head.actions.names) == (("é", "è"), ("œuf",))
+
+
 @pytest.mark.parametrize(
     ("start", "wanted"),
     [

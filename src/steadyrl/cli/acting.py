@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 
 from ..adapters.cassandra.beliefs import BeliefPolicy
@@ -22,6 +23,8 @@ from .text import printable
 
 # Rows are given to the policy this many at a time, which bounds its memory.
 _BATCH = 8192
+# Cells are read as float64, which confuses the whole numbers beyond this.
+_LARGEST_WHOLE = 2**53 - 1
 
 
 def run_act(
@@ -38,27 +41,51 @@ def run_act(
     if out and out.exists() and not overwrite:
         raise SteadyError(f"{out} already exists. Name another file, or add --overwrite.")
     saved = Saved.read(folder)
-    policy = saved.policy(model_for([saved], problem, settings)[1])
+    model = model_for([saved], problem, settings)[1]
+    policy = saved.policy(model)
     world: Any = policy.observer
     names, objective = world.observation_layout.names, world.contract.objective
     clock = "stage" if "time" in names else "time"
     sheet = Sheet.read(table, names + [clock] * isinstance(objective, FiniteHorizon))
-    mark = decimal or sheet.decimal_mark(names)
+    timed = step_limit(objective) is not None and sheet.has(clock)
+    mark = decimal or sheet.decimal_mark(names + [clock] * timed)
     rows = _observations(sheet, world, mark)
     times = _times(sheet, clock, mark, step_limit(objective))
     actions, norms = _act(policy, rows, times, _depths(sheet, policy))
-    columns = _action_columns(world, actions) | ({"extrapolation": norms} if norms else {})
-    _write(sheet.with_columns(columns, mark), out)
+    columns = _action_columns(model, world, actions) | ({"extrapolation": norms} if norms else {})
+    in_place = bool(out and out.exists() and out.samefile(table))
+    text = sheet.with_columns(columns, mark, titles=in_place)
+    if out:
+        write_whole(out, sheet.encode(text))
+    elif sys.stdout.isatty():
+        print(*(printable(line.expandtabs()) for line in text.splitlines()), sep="\n")
+    else:
+        sys.stdout.buffer.write(sheet.encode(text))
 
 
 def _observations(sheet: Sheet, world: Any, mark: str) -> Rows:
     layout = world.observation_layout
     rows = np.column_stack([sheet.numbers(name, mark) for name in layout.names])
+    leaves = map(np.asarray, jax.tree.leaves(layout.example))
+    dtypes = [leaf.dtype for leaf in leaves for _ in range(leaf.size)]
     # Only a compiled model's types are fixed: in plain Python, a 0 may later become 0.5.
-    if isinstance(world, CompiledSimulator):
-        for name, column, whole in zip(layout.names, rows.T, layout.whole, strict=True):
-            sheet.require((column % 1 == 0) | ~whole, name, "is not a whole number")
+    fixed = isinstance(world, CompiledSimulator)
+    for name, column, dtype in zip(layout.names, rows.T, dtypes, strict=True):
+        if fixed and dtype.kind != "f":
+            sheet.require(column % 1 == 0, name, "is not a whole number")
+        low, high = _limits(dtype if fixed or dtype.kind == "f" else np.dtype(int))
+        problem = f"is outside the range of the model's numbers, {low} to {high}"
+        sheet.require((low <= column) & (column <= high), name, problem)
     return rows
+
+
+def _limits(dtype: np.dtype) -> tuple[Any, Any]:
+    """The least and the greatest value that reach the model unchanged, but for rounding."""
+    if dtype.kind == "b":
+        return 0, 1
+    if dtype.kind == "f":
+        return np.finfo(dtype).min, np.finfo(dtype).max
+    return max(np.iinfo(dtype).min, -_LARGEST_WHOLE), min(np.iinfo(dtype).max, _LARGEST_WHOLE)
 
 
 def _times(sheet: Sheet, clock: str, mark: str, limit: int | None) -> np.ndarray:
@@ -94,9 +121,9 @@ def _act(
             items, time = list(layout.items(rows[batch])), int(times[batch[0]])
             before = memory[batch - 1] if depths[batch[0]] else None
             chosen, memory[batch] = policy.step(before, items, time)
-            actions.update(zip(batch.tolist(), chosen.tolist(), strict=True))
+            actions.update(zip(batch.tolist(), np.asarray(chosen), strict=True))
             if (found := _extrapolation(policy, items, memory[batch], time)) is not None:
-                norms.update(zip(batch.tolist(), found.round(4).tolist(), strict=True))
+                norms.update(zip(batch.tolist(), found.round(4), strict=True))
     return [actions[row] for row in sorted(actions)], [norms[row] for row in sorted(norms)]
 
 
@@ -106,18 +133,12 @@ def _extrapolation(policy: Policy, items: list, memory: np.ndarray, time: int) -
     return policy.extrapolation(items, time) if isinstance(policy, GreedyPolicy) else None
 
 
-def _action_columns(world: Any, actions: list[Any]) -> dict[str, list[Any]]:
+def _action_columns(model: Any, world: Any, actions: list[Any]) -> dict[str, Any]:
     if world.contract.num_actions:
-        return {"action": [world.contract.action_values[action] for action in actions]}
+        labels, given = world.contract.action_values, getattr(model, "action_values", None)
+        if getattr(given, "ndim", None) == 1:
+            labels = np.asarray(given)  # in their own type, where a float32 0.1 is still 0.1
+        return {"action": [labels[action] for action in actions]}
     size = world.contract.action_bounds[0].size
     names = [f"action.{i}" for i in range(size)] if size > 1 else ["action"]
-    return dict(zip(names, np.reshape(actions, (-1, size)).T.tolist(), strict=True))
-
-
-def _write(text: str, out: Path | None) -> None:
-    if out:
-        write_whole(out, text.encode(errors="surrogateescape"))
-    elif sys.stdout.isatty():
-        print(printable(text.expandtabs()), end="")
-    else:
-        sys.stdout.buffer.write(text.encode(errors="surrogateescape"))
+    return dict(zip(names, np.reshape(actions, (-1, size)).T, strict=True))

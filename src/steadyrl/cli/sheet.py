@@ -2,15 +2,18 @@
 
 import csv
 import io
-import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from ..errors import SteadyError
+from ..files import Text, read_text
+from . import numerals
 
 # A file is held in memory, at up to 80 bytes for each of its own.
 _LARGEST_FILE = 30_000_000
@@ -18,124 +21,142 @@ _LARGEST_FILE = 30_000_000
 _HEADER_ROWS = 50
 # A header of one cell fits them all. The first wins then, so that "1,5" below it is one number.
 _DELIMITERS = ";,\t|"
-_TRUTHS = {"true": 1.0, "false": 0.0}
-# By decimal mark. The other mark, a space or an apostrophe may group thousands.
-_NUMBERS = {
-    mark: re.compile(
-        rf"[-+]?(([1-9]\d{{0,2}}([{other}\s'’]\d{{3}})+|\d+)([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?"
-    )
-    for mark, other in (".,", ",.")
-}
-_GROUPING = re.compile(r"[^-+\deE.,]")
+# Excel's way to name the delimiter, on the first line.
+_SEP_LINE = re.compile(r'"?sep=(.)"?\1*(?:\r\n?|\n)', re.IGNORECASE)
 # A spreadsheet takes a cell that starts so for a formula, unless it is a number.
 _FORMULA = re.compile(r"\s*[-+=@](?![\d.,\s]*([eE][-+]?\d+)?$)")
 
 
+class Record(NamedTuple):
+    """A row of the file, and the text that it was read from."""
+
+    number: int  # as a spreadsheet shows it
+    cells: list[str]
+    source: str
+    line_end: str
+
+
 @dataclass(frozen=True)
 class Sheet:
-    """The rows below the header, without blank ones. Bytes that are not UTF-8 pass through."""
+    """A table in a file, which may also hold titles and blank rows."""
 
     path: Path
+    text: Text
     delimiter: str
-    header: list[str]
-    rows: list[list[str]]
-    row_numbers: list[int]  # as a spreadsheet shows them
+    records: list[Record]  # the whole file
+    header: Record
+    rows: list[Record]  # those below the header that are not blank
 
     @classmethod
     def read(cls, path: Path, names: Sequence[str]) -> "Sheet":
         """The table whose header is the first row that has these names."""
-        text = _text(path)
+        text = read_text(path, _LARGEST_FILE)
         try:
-            delimiter, above = _find_header(path, text, names)
-            header, *rest = list(_records(text, delimiter, strict=True))[above:]
+            delimiter, above = _find_header(path, text.content, names)
+            records = list(_records(text.content, delimiter, strict=True))
         except csv.Error as error:
             raise SteadyError(f"{path} is not a CSV file ({error}). Check its quotes.") from None
-        filled = {n: row for n, row in enumerate(rest, above + 2) if "".join(row).strip()}
-        for number, row in filled.items():
-            if "".join(row[len(header) :]).strip():
+        header, *below = records[above:]
+        rows, width = [row for row in below if "".join(row.cells).strip()], len(header.cells)
+        for row in rows:
+            if "".join(row.cells[width:]).strip():
                 raise SteadyError(
-                    f"{path}, row {number} has {len(row)} cells, but there are {len(header)} "
+                    f"{path}, row {row.number} has {len(row.cells)} cells, but there are {width} "
                     f"columns. Put quotes around a cell that holds {delimiter!r}."
                 )
-        rows = [(row + [""] * len(header))[: len(header)] for row in filled.values()]
-        return cls(path, delimiter, header, rows, list(filled))
+        return cls(path, text, delimiter, records, header, rows)
 
     def has(self, name: str) -> bool:
-        return bool(_places(self.header, name))
+        return bool(_places(self.header.cells, name))
 
     def cells(self, name: str) -> list[str]:
-        places = _places(self.header, name)
+        places = _places(self.header.cells, name)
         if len(places) > 1:
             raise SteadyError(f"{self.path} has two columns named {name}. Rename one.")
-        return [row[places[0]].strip().replace("\N{MINUS SIGN}", "-") for row in self.rows]
+        cells = ("".join(row.cells[places[0] : places[0] + 1]) for row in self.rows)
+        return [cell.strip().replace("\N{MINUS SIGN}", "-") for cell in cells]
 
     def decimal_mark(self, names: Sequence[str]) -> str:
-        """The mark that these columns show, refused where a number could mean two things."""
-        doubtful = None
-        for name in names:
-            for row, cell in enumerate(self.cells(name)):
-                if "." in cell or "," in cell:
-                    fits = [mark for mark, form in _NUMBERS.items() if form.fullmatch(cell)]
-                    if len(fits) == 1:
-                        return fits[0]
-                    # Between semicolons either mark is common; elsewhere a point is decimal.
-                    if fits and ("," in cell or (self.delimiter == ";" and len(self.header) > 1)):
-                        doubtful = doubtful or (row, name)
-        if doubtful:
+        """The file's mark, refused where a number in these columns could mean two things."""
+        columns = {name: self.cells(name) for name in names}
+        numbers = {cell for column in columns.values() for cell in column}
+        proven = numerals.marks_in_numbers(numbers)
+        others = {cell for row in self.rows for cell in row.cells} - numbers
+        shown = proven | numerals.marks_in_text(others)
+        ambiguous = set(filter(numerals.is_ambiguous, numbers))
+        if self.delimiter == "," and not any("," in cell for cell in ambiguous):
+            # Commas between cells speak for the point, unless the numbers themselves do not.
+            shown = proven or shown | {"."}
+        if ambiguous and len(shown) != 1:
             cure = "could mean thousands or decimals. Say which mark is decimal: --decimal . or ,"
-            raise self.error(*doubtful, cure)
-        return "."
+            for name, column in columns.items():
+                self.require(np.array([cell not in ambiguous for cell in column]), name, cure)
+        return "," if (proven or shown) == {","} else "."
 
     def numbers(self, name: str, mark: str) -> np.ndarray:
-        values = np.array([_number(cell, mark) for cell in self.cells(name)], float)
+        values = np.array([numerals.parse(cell, mark) for cell in self.cells(name)], float)
         self.require(np.isfinite(values), name, f"is not a number with {mark!r} for decimals")
         return values
 
     def require(self, fine: np.ndarray, name: str, problem: str) -> None:
+        """Refuse the first cell of a column that is not fine."""
         if not fine.all():
-            raise self.error(int(fine.argmin()), name, problem)
+            row = int(fine.argmin())
+            cell, number = self.cells(name)[row], self.rows[row].number
+            found = f"{cell[:40]!r} {problem}" if cell else "the cell is empty. Fill it in"
+            raise SteadyError(f"{self.path}, row {number}, column {name}: {found}.")
 
-    def error(self, row: int, name: str, problem: str) -> SteadyError:
-        cell = self.cells(name)[row]
-        found = f"{cell[:40]!r} {problem}" if cell else "the cell is empty. Fill it in"
-        return SteadyError(f"{self.path}, row {self.row_numbers[row]}, column {name}: {found}.")
+    def with_columns(self, added: Mapping[str, Sequence[object]], mark: str, titles: bool) -> str:
+        """The file's text with more cells in each row; with `titles`, all its other rows too."""
+        table, delimiter = [self.header, *self.rows], self.delimiter
+        width = max(len(row.cells) for row in table)
+        sep_line = bool(_SEP_LINE.match(self.text.content))
+        if width == 1 and not sep_line:
+            delimiter = ";" if mark == "," or any("," in row.source for row in table) else ","
+        columns = [[self._free(name), *column] for name, column in added.items()]
+        endings = {
+            row.number: delimiter * (width - len(row.cells))
+            + "".join(delimiter + _cell(value, mark, delimiter) for value in values)
+            for row, *values in zip(table, *columns, strict=True)
+        }
+        line_end = self.header.line_end or "\n"
+        return "".join(
+            row.source + endings.get(row.number, "") + (row.line_end or line_end)
+            for row in (self.records if titles else self.records[:sep_line] + table)
+        )
 
-    def with_columns(self, added: Mapping[str, Sequence[object]], mark: str) -> str:
-        """The table as CSV text. A new column whose name is taken gets a prefix."""
-        names = [f"policy_{name}" if self.has(name) else name for name in added]
-        columns = [[_cell(value, mark) for value in column] for column in added.values()]
-        rows = (row + new for row, *new in zip(self.rows, *columns, strict=True))
-        text = io.StringIO()
-        delimiter = self.delimiter if len(self.header) > 1 or mark == "," else ","
-        writer = csv.writer(text, delimiter=delimiter, lineterminator="\n")
-        for row in (self.header + names, *rows):
-            writer.writerow([f"'{cell}" if _FORMULA.match(cell) else cell for cell in row])
-        return text.getvalue()
+    def encode(self, content: str) -> bytes:
+        """Text in the file's own encoding."""
+        try:
+            return self.text.encode(content)
+        except UnicodeEncodeError as error:
+            raise SteadyError(
+                f"An action's label has {error.object[error.start]!r}, which the encoding of "
+                f"{self.path} lacks. Save that file as CSV UTF-8."
+            ) from None
+
+    def _free(self, name: str) -> str:
+        """A name that no column has yet."""
+        return self._free(f"policy_{name}") if self.has(name) else name
 
 
-def _text(path: Path) -> str:
-    try:
-        if path.stat().st_size > _LARGEST_FILE:
-            raise SteadyError(f"{path} is over the limit of {_LARGEST_FILE:,} bytes. Split it.")
-        text = path.read_text(encoding="utf-8-sig", errors="surrogateescape")
-    except OSError as error:
-        raise SteadyError(f"Cannot read {path}: {error.strerror}.") from None
-    if "\0" in text:
-        raise SteadyError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.")
-    return text
-
-
-def _records(text: str, delimiter: str, strict: bool) -> Iterator[list[str]]:
+def _records(text: str, delimiter: str, strict: bool) -> Iterator[Record]:
     """Unless `strict`, a quote that is never closed swallows the rows after it."""
-    return csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict)
+    lines, start = io.StringIO(text, newline="").readlines(), 0
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+    for number, cells in enumerate(reader, 1):
+        whole, start = "".join(lines[start : reader.line_num]), reader.line_num
+        source = whole.rstrip("\r\n")
+        yield Record(number, cells, source, whole[len(source) :])
 
 
 def _find_header(path: Path, text: str, names: Sequence[str]) -> tuple[str, int]:
     """The delimiter and the row that give the most names; of equals, the first."""
-    start = "\n".join(text.split("\n", _HEADER_ROWS)[:_HEADER_ROWS])
+    start = "".join(islice(io.StringIO(text, newline=""), _HEADER_ROWS))
+    stated = _SEP_LINE.match(text)
     candidates = [
-        ([name for name in names if not _places(row, name)], above, delimiter)
-        for delimiter in _DELIMITERS
+        ([name for name in names if not _places(row.cells, name)], above, delimiter)
+        for delimiter in (stated[1] if stated else _DELIMITERS)
         for above, row in enumerate(_records(start, delimiter, strict=False))
     ]
     missing, above, delimiter = min(
@@ -158,11 +179,9 @@ def _key(name: str) -> str:
     return "_".join(name.casefold().split())
 
 
-def _number(cell: str, mark: str) -> float:
-    if not _NUMBERS[mark].fullmatch(cell):
-        return _TRUTHS.get(cell.lower(), math.nan)
-    return float(_GROUPING.sub("", cell).replace("." if mark == "," else ",", "").replace(",", "."))
-
-
-def _cell(value: object, mark: str) -> str:
-    return f"{value:.7g}".replace(".", mark) if isinstance(value, float) else str(value)
+def _cell(value: object, mark: str, delimiter: str) -> str:
+    cell = numerals.spell(value, mark)
+    cell = f"'{cell}" if _FORMULA.match(cell) else cell
+    # Quoted by hand, because a `csv.writer` cannot continue a row that is already text.
+    needs_quotes = cell.startswith(" ") or not {delimiter, '"', "\r", "\n"}.isdisjoint(cell)
+    return '"' + cell.replace('"', '""') + '"' if needs_quotes else cell

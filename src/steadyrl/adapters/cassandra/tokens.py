@@ -6,12 +6,14 @@ from itertools import islice
 from pathlib import Path
 
 from ...errors import SteadyError
+from ...files import read_text
 
 # Reading takes about 25 bytes of memory for each byte of the file.
 LARGEST_FILE = 50_000_000
 # A message quotes this much of a word, which in a damaged file may be very long.
 _QUOTED = 40
 
+_LINE_END = re.compile(r"\r\n?")
 _COMMENT = re.compile(r"#.*")
 # A sign may stand apart from its number.
 _WORD = re.compile(r"(?:[-+]\s*)?[^\s:]+|:")
@@ -22,16 +24,9 @@ class Tokens:
     """A cursor over the words of a file. Past the end, every word is the empty string."""
 
     def __init__(self, path: Path) -> None:
-        try:
-            if path.stat().st_size > LARGEST_FILE:
-                raise SteadyError(f"{path} is larger than the limit of {LARGEST_FILE:,} bytes.")
-            text = path.read_text(encoding="utf-8-sig", errors="replace")
-        except OSError as error:
-            raise SteadyError(f"Cannot read {path}: {error.strerror}.") from None
-        if "\0" in text:
-            raise SteadyError(f"{path} is not UTF-8 text. Save it in that encoding.")
         self.path, self.position = path, 0
-        self._text = _COMMENT.sub("", text)
+        text = read_text(path, LARGEST_FILE).content
+        self._text = _COMMENT.sub("", _LINE_END.sub("\n", text))
         self._words: list[str] = _WORD.findall(self._text)
 
     def peek(self, ahead: int = 0) -> str:
