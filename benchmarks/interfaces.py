@@ -153,7 +153,7 @@ def adapters(size, folder):
         return 0
 
     def walk(steps):
-        env = sr.to_gymnasium(sr.problems.LostSales(size.lead_time, PENALTY))
+        env = sr.to_gymnasium(sr.problems.LostSales(size.lead_time, PENALTY), fallback="nearest")
         env.reset(seed=0)
         return [env.step(4) for _ in range(steps)]
 

@@ -1,14 +1,15 @@
-"""Gymnasium environments in, and models out."""
+"""Gymnasium environments as problems."""
 
-import warnings
+import itertools
+from contextlib import closing
 
 import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
 from gymnasium.envs.toy_text import FrozenLakeEnv
-from gymnasium.utils.env_checker import check_env
-from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
+from gymnasium.wrappers import TimeLimit
 
 import steadyrl as sr
 
@@ -107,21 +108,26 @@ def test_nested_observations_and_box_actions():
     assert sr.evaluate(world, lambda seen: seen["rest"][0], steps=10).mean == 1.5 - 1
 
 
-def test_a_tabular_environment_is_planned_exactly():
-    planned = sr.plan(sr.from_gymnasium("FrozenLake-v1"), sr.Exact())
-    table, values = gym.make("FrozenLake-v1").unwrapped.P, np.zeros(16)
-    for _ in range(100):
+def best_value(name, steps):
+    """By backward induction, from the first state."""
+    table = gym.make(name).unwrapped.P
+    values = np.zeros(len(table))
+    for _ in range(steps):
         values = [
             max(
                 sum(p * (r + values[s] * (not end)) for p, s, r, end in law) for law in row.values()
             )
             for row in table.values()
         ]
-    assert planned.value.mean == pytest.approx(values[0], abs=1e-6)
+    return values[0]
+
+
+def test_a_tabular_environment_is_planned_exactly():
+    planned = sr.plan(sr.from_gymnasium("FrozenLake-v1"), sr.Exact())
+    best = best_value("FrozenLake-v1", 100)
+    assert planned.value.mean == pytest.approx(best, abs=1e-6)
     real = sr.from_gymnasium(lambda: gym.Wrapper(gym.make("FrozenLake-v1")))
-    assert sr.evaluate(real, planned.policy, steps=20_000).mean == pytest.approx(
-        values[0], abs=0.08
-    )
+    assert sr.evaluate(real, planned.policy, steps=20_000).mean == pytest.approx(best, abs=0.08)
 
 
 class ShapedLake(FrozenLakeEnv):
@@ -149,32 +155,57 @@ def test_an_unknown_id_or_option_is_a_users_mistake(name, options):
         sr.from_gymnasium(name, **options)
 
 
-class Stock(sr.NumpyModel):
-    num_actions = 3
-    objective = sr.Episodic(4)
-
-    def reset(self, rng):
-        return {"stock": 0, "prices": rng.random(2)}
-
-    def allowed(self, observation):
-        return [True, True, False]
-
-    def step(self, rng, state, action):
-        return sr.Step({"stock": state["stock"] + action, "prices": rng.random(2)}, action)
+@pytest.mark.parametrize("wrap", [lambda env: env, lambda env: TimeLimit(env, 50)])
+def test_one_instance_behind_a_function_is_one_lane(wrap):
+    env = Counter(5)
+    assert sr.evaluate(sr.from_gymnasium(lambda: wrap(env)), lambda _: 2, steps=200).mean == 5
 
 
-@pytest.mark.parametrize("model", [Stock(), sr.problems.Cartpole()])
-def test_models_pass_gymnasiums_checker(model):
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        check_env(sr.to_gymnasium(model), skip_render_check=True)
+def test_a_function_that_runs_out_of_new_environments_is_refused():
+    pool = itertools.cycle([Counter(), Counter(), Counter()])
+    with pytest.raises(sr.SteadyError, match="had given before"):
+        sr.from_gymnasium(lambda: next(pool)).open(4, SEED)
 
 
-def test_an_exported_model_keeps_its_mask_and_its_limit():
-    env = sr.to_gymnasium(Stock())
-    assert env.reset(seed=0)[1]["action_mask"].tolist() == [1, 1, 0]
-    steps = [env.step(2) for _ in range(4)]
-    assert [step[1:4] for step in steps] == [(1, False, False)] * 3 + [(1, False, True)]
-    assert steps[-1][0]["stock"] == 4
-    with pytest.raises(gym.error.ResetNeeded):
-        env.step(0)
+def twice_limited(inner=7, outer=30):
+    return TimeLimit(gym.Wrapper(TimeLimit(Counter(99), inner)), outer)
+
+
+@pytest.mark.filterwarnings("ignore:os.fork")
+@pytest.mark.parametrize(
+    ("make", "limit"),
+    [
+        (twice_limited, 7),
+        (lambda: twice_limited(30, 7), 7),
+        (lambda: gym.make("CartPole-v1", max_episode_steps=2000), 2000),
+        (lambda: gym.make_vec("CartPole-v1", 2), 500),
+        (lambda: gym.make_vec("CartPole-v1", 2, max_episode_steps=2000), 2000),
+        (lambda: gym.make_vec("CartPole-v1", 2, "sync", max_episode_steps=2000), 2000),
+        (lambda: gym.make_vec("CartPole-v1", 2, "sync", wrappers=[lambda e: TimeLimit(e, 9)]), 9),
+        (lambda: SyncVectorEnv([twice_limited, lambda: twice_limited(20)]), 20),
+        (lambda: gym.vector.VectorWrapper(AsyncVectorEnv([twice_limited])), 7),
+    ],
+)
+def test_the_time_limit_is_the_one_that_ends_episodes(make, limit):
+    with closing(make()) as env:
+        assert sr.from_gymnasium(env).objective == sr.Episodic(limit)
+
+
+@pytest.mark.parametrize(
+    ("source", "objective"),
+    [
+        (TimeLimit(gym.make("FrozenLake-v1"), 1000), None),
+        ("FrozenLake-v1", sr.Episodic(1000)),
+        ("FrozenLake-v1", sr.FiniteHorizon(1000)),
+    ],
+)
+def test_a_table_earns_nothing_after_the_time_limit(source, objective):
+    planned = sr.plan(sr.from_gymnasium(source, objective=objective), sr.Exact())
+    assert planned.value.mean == pytest.approx(best_value("FrozenLake-v1", 100), abs=1e-6)
+
+
+@pytest.mark.parametrize("reward", [np.ones(2), [1.0, 2.0], {"cost": 1.0}])
+def test_a_reward_must_be_one_number(reward):
+    world = sr.from_gymnasium(lambda: gym.wrappers.TransformReward(Counter(), lambda _: reward))
+    with pytest.raises(sr.SteadyError, match="not one number"):
+        sr.evaluate(world, lambda _: 0, steps=10)

@@ -1,7 +1,9 @@
 """A gymnax environment as a `Model`."""
 
+from functools import partial
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
@@ -10,6 +12,8 @@ from ..errors import SteadyError
 from ..model import Model, Step
 from ..objectives import Episodic, Objective
 from .extras import needs_extra
+
+_NO_LIMIT = 2**31 - 1  # gymnax counts steps in 32 bits
 
 
 class Gymnax(Model):
@@ -32,17 +36,45 @@ class Gymnax(Model):
         return np.broadcast_to(space.low, space.shape), np.broadcast_to(space.high, space.shape)
 
     def reset(self, key: PRNGKeyArray) -> tuple[Any, Any]:
-        observation, state = self.env.reset_env(key, self.params)
+        reset = self.env.reset if _overrides(self.env, "reset") else self.env.reset_env
+        observation, state = reset(key, self.params)
         return state, observation
 
     def step(self, key: PRNGKeyArray, state: tuple[Any, Any], action: Array) -> Step:
-        # Unlike `step`, `step_env` does not reset, so the last observation is the true one.
-        seen, after, reward, terminated, _ = self.env.step_env(key, state[0], action, self.params)
-        truncated = self.env.is_truncated(after, self.params)
-        return Step((after, seen), jnp.squeeze(reward), terminated, truncated)
+        if not _overrides(self.env, "step"):
+            # Unlike `step`, `step_env` does not reset, so a truncation keeps its true last state.
+            seen, after, reward, ended, _ = self.env.step_env(key, state[0], action, self.params)
+            truncated = self.env.is_truncated(after, self.params)
+            return Step((after, seen), jnp.squeeze(reward), ended, truncated)
+        step = self._outer_step(key, state, action, self.params)
+        # At the time limit `step` has reset. The true last state is where it goes without one.
+        unlimited = self.params.replace(max_steps_in_episode=_NO_LIMIT)
+        last = self._outer_step(key, state, action, unlimited).state
+        return step._replace(
+            state=jax.tree.map(partial(jnp.where, step.truncated), last, step.state)
+        )
 
     def observe(self, state: tuple[Any, Any]) -> Any:
         return state[1]
+
+    def _outer_step(
+        self, key: PRNGKeyArray, state: tuple[Any, Any], action: Array, params: Any
+    ) -> Step:
+        match self.env.step(key, state[0], action, params):
+            case seen, after, reward, terminated, truncated, _:
+                return Step((after, seen), jnp.squeeze(reward), terminated, truncated)
+        raise SteadyError(
+            f"{type(self.env).__name__}.step must return (observation, state, reward, terminated, "
+            "truncated, info), as in gymnax 1.1. Update it, or leave that wrapper out."
+        )
+
+
+def _overrides(env: Any, method: str) -> bool:
+    """Whether a wrapper or a subclass has put its own method in the place of gymnax's."""
+    from gymnax.environments import environment  # pyright: ignore[reportMissingImports]
+
+    own = getattr(getattr(env, method), "__func__", None)
+    return own is not getattr(environment.Environment, method)
 
 
 def from_gymnax(

@@ -1,6 +1,6 @@
 """The two conversions. Gymnasium is an extra, so it is imported only when they are called."""
 
-from typing import Any
+from typing import Any, Literal
 
 from ...objectives import Objective
 from ..extras import needs_extra
@@ -15,7 +15,8 @@ def from_gymnasium(
 ) -> Any:
     """A Gymnasium environment as a problem for `learn` and `evaluate`, and if tabular for `plan`.
 
-    Discrete actions are indices from 0; `action_values` has the environment's own numbers.
+    Discrete actions are indices from 0; `action_values` has the environment's own numbers. Masks of
+    actions are honoured. To see whether `info` has one, the environment is reset once.
 
     Args:
         env_or_id: an id or a function that makes an environment, so that many can run side by
@@ -29,12 +30,17 @@ def from_gymnasium(
     return problem_of(env_or_id, objective, hidden_state, options)
 
 
-def to_gymnasium(model: Any) -> Any:
+def to_gymnasium(model: Any, *, fallback: int | Literal["nearest"] | None = None) -> Any:
     """A model as a `gymnasium.Env`. Observations keep their structure, as float64 arrays.
 
-    `info["action_mask"]` says which actions are allowed. A forbidden one is replaced by the
-    nearest allowed index, and `info["action"]` is the one that was taken.
+    `info["action_mask"]` and `action_masks()` say which actions are allowed, and
+    `action_space.sample()` draws among them. An action that is forbidden or out of bounds is an
+    error.
+
+    Args:
+        fallback: for agents that know no masks, what to do instead of such an action: take the
+            action of this index, or the "nearest" allowed one. `info["action"]` is the one taken.
     """
     with needs_extra("gymnasium"):
         from .environment import ModelEnv
-    return ModelEnv(model)
+    return ModelEnv(model, fallback)

@@ -1,7 +1,8 @@
 """A model as a Gymnasium environment."""
 
+import os
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import gymnasium
 import jax
@@ -9,42 +10,129 @@ import numpy as np
 from gymnasium import spaces
 
 from ...errors import SteadyError
+from ...model import Model
 from ...objectives import FiniteHorizon, step_limit
-from ...simulation.world import Lanes
 from ...simulation.worlds import world_of
+from .forking import Subprocess, is_forked
 
 # Models state no bounds on observations, and Gymnasium's checker warns of infinite ones.
 _WIDEST = float(np.finfo(np.float32).max)
+# Agents work in float32, which may round an action at a bound to just outside it.
+_ROUNDING = float(np.finfo(np.float32).eps)
 _LANE = np.zeros(1, int)
+
+
+class MaskedDiscrete(spaces.Discrete):
+    """Samples among the actions that are allowed now, unless it is told otherwise."""
+
+    allowed: np.ndarray | None = None
+
+    def sample(self, mask: Any = None, probability: Any = None) -> Any:
+        if mask is None and probability is None:
+            mask = self.allowed
+        return super().sample(None if mask is None else np.asarray(mask, np.int8), probability)
 
 
 class ModelEnv(gymnasium.Env):
     """See `to_gymnasium`. A `FiniteHorizon` ends in termination, and `Episodic` in truncation."""
 
-    def __init__(self, model: Any) -> None:
-        self._world = world_of(model)
-        self._lanes: Lanes | None = None
-        contract, example = self._world.contract, self._world.observation_layout.example
-        self.observation_space = _rebuilt(example, _box, spaces.Dict, spaces.Tuple)
-        if contract.action_bounds is None:
-            self.action_space = spaces.Discrete(contract.num_actions)
+    def __init__(self, model: Any, fallback: int | Literal["nearest"] | None) -> None:
+        self._model, self._fallback = model, fallback
+        self._start()
+        self._contract, self.observation_space = self._episodes.specification()
+        if self._contract.action_bounds is None:
+            self.action_space = MaskedDiscrete(self._contract.num_actions)
         else:
-            low, high = contract.action_bounds
+            low, high = self._contract.action_bounds
             self.action_space = spaces.Box(low, high, low.shape, np.float64)
+        if fallback not in (None, "nearest", *range(self._contract.num_actions)):
+            raise SteadyError(f'fallback must be "nearest" or an action index, not {fallback!r}.')
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
+        if self._process != os.getpid():
+            self._start()
         entropy = int(self.np_random.bit_generator.random_raw())
-        self._lanes = self._world.open(1, np.random.SeedSequence(entropy))
-        self._view, self._time = self._lanes.view(_LANE), 0
-        return self._observation(), self._info()
+        observation, self._allowed = self._episodes.reset(entropy)
+        self._running = True
+        return observation, self._publish_mask()
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        if self._lanes is None:
+        if not self._running or self._process != os.getpid():
             raise gymnasium.error.ResetNeeded("Call reset() before step(), and after an ending.")
-        action, objective = self._permitted(action), self._world.contract.objective
+        action = self._index(action) if self._contract.num_actions else self._bounded(action)
+        observation, self._allowed, reward, terminated, truncated = self._episodes.step(action)
+        self._running = not (terminated or truncated)
+        return observation, reward, terminated, truncated, self._publish_mask() | {"action": action}
+
+    def action_masks(self) -> np.ndarray:
+        """Which actions are allowed now, as sb3-contrib's `MaskablePPO` asks."""
+        if self._allowed is None:
+            raise gymnasium.error.ResetNeeded("Call reset() before action_masks().")
+        return self._allowed.copy()
+
+    def _start(self) -> None:
+        self._process, self._running, self._allowed = os.getpid(), False, None
+        apart = isinstance(self._model, Model) and is_forked()
+        self._episodes = Subprocess(Episodes, self._model) if apart else Episodes(self._model)
+
+    def _publish_mask(self) -> dict[str, Any]:
+        allowed = self.action_masks()
+        if isinstance(self.action_space, MaskedDiscrete):
+            self.action_space.allowed = None if allowed.all() else allowed
+        return {"action_mask": allowed.astype(np.int8)}
+
+    def _index(self, action: Any) -> np.int64:
+        if not self.action_space.contains(action):
+            raise SteadyError(f"{action!r} is not an action of {self.action_space}.")
+        allowed = np.flatnonzero(self.action_masks())
+        nearest = allowed[np.argmin(abs(allowed - action))]
+        if nearest == action or self._fallback == "nearest":
+            return nearest
+        if self._fallback in allowed.tolist():
+            return np.int64(self._fallback)
+        also = "" if self._fallback is None else f", and nor is the fallback {self._fallback}"
+        raise SteadyError(
+            f"In {self._contract.name}, action {action} is not allowed now{also}. Choose from "
+            f'info["action_mask"] or action_masks(), which allow {allowed}. For an agent that '
+            'knows no masks, give to_gymnasium a fallback: an allowed index, or "nearest".'
+        )
+
+    def _bounded(self, action: Any) -> np.ndarray:
+        low, high = self._contract.action_bounds
+        if np.size(action) != low.size or not np.isfinite(action).all():
+            raise SteadyError(f"{action!r} is not an action of {self.action_space}.")
+        action = np.reshape(action, low.shape)
+        clipped = np.asarray(np.clip(action, low, high))
+        if self._fallback is None and not np.allclose(action, clipped, _ROUNDING, 0):
+            raise SteadyError(
+                f"In {self._contract.name}, action {action} is outside {self.action_space}. To "
+                'have it clipped, give to_gymnasium fallback="nearest".'
+            )
+        return clipped
+
+
+class Episodes:
+    """Runs a model one episode at a time. All calls to the model are made here."""
+
+    def __init__(self, model: Any) -> None:
+        self._world = world_of(model)
+
+    def specification(self) -> tuple[Any, spaces.Space]:
+        example = self._world.observation_layout.example
+        return self._world.contract, _rebuilt(example, _box, spaces.Dict, spaces.Tuple)
+
+    def reset(self, entropy: int) -> tuple[Any, np.ndarray]:
+        """The first observation and mask."""
+        self._lanes = self._world.open(1, np.random.SeedSequence(entropy))
+        self._view, self._time = self._lanes.view(_LANE), 0
+        return self._observation(), self._view.allowed[0]
+
+    def step(self, action: np.ndarray) -> tuple[Any, np.ndarray, float, bool, bool]:
+        """The next observation and mask, the reward, `terminated` and `truncated`."""
+        objective = self._world.contract.objective
         reward, terminated, truncated = (p.item() for p in self._lanes.step(_LANE, action[None]))
         if not terminated:  # a terminated step has no state to observe, so the last one repeats
             self._view = self._lanes.view(_LANE)
@@ -52,24 +140,11 @@ class ModelEnv(gymnasium.Env):
         if self._time == step_limit(objective):
             terminated |= isinstance(objective, FiniteHorizon)
             truncated |= not terminated
-        if terminated or truncated:
-            self._lanes = None
-        return self._observation(), reward, terminated, truncated, self._info() | {"action": action}
-
-    def _permitted(self, action: Any) -> np.ndarray:
-        if (bounds := self._world.contract.action_bounds) is not None:
-            return np.asarray(np.clip(np.reshape(action, bounds[0].shape), *bounds))
-        if not self.action_space.contains(action):
-            raise SteadyError(f"{action!r} is not an action of {self.action_space}.")
-        allowed = np.flatnonzero(self._view.allowed[0])
-        return allowed[np.argmin(abs(allowed - action))]
+        return self._observation(), self._view.allowed[0], reward, terminated, truncated
 
     def _observation(self) -> Any:
         batch = self._world.observation_layout.unpack(self._view.observations)
         return _rebuilt(batch, lambda leaf: np.array(leaf[0], float), dict, tuple)
-
-    def _info(self) -> dict[str, Any]:
-        return {"action_mask": self._view.allowed[0].astype(np.int8)}
 
 
 def _box(leaf: Any) -> spaces.Box:

@@ -1,125 +1,187 @@
 """Episodes of Gymnasium environments, run side by side."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import Env
-from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import iterate
 
 from ...errors import SteadyError
 from ...policy import View
-from ...simulation.world import Outcome, Which
+from ...simulation.world import Outcome, Which, World
+from .masks import Masks
+from .spaces import Actions, Observations
+from .wrappers import BuiltInVectorEnv, infos_of
 
-if TYPE_CHECKING:
-    from .world import GymWorld
+
+class Interface(NamedTuple):
+    """How to read an environment and act in it."""
+
+    observations: Observations
+    actions: Actions
+    masks: Masks
 
 
 class _GymLanes:
-    """Keeps the latest observation of each lane."""
+    """Keeps the latest observation and mask of each lane. An ended episode allows every action."""
 
-    def __init__(self, world: "GymWorld", size: int) -> None:
+    def __init__(self, world: World, interface: Interface, size: int) -> None:
         self.world, self.size = world, size
+        self._observations, self._actions, self._masks = interface
         self._rows = np.zeros((size, world.observation_layout.width))
+        self._allowed = np.ones((size, world.contract.num_actions), bool)
 
     def view(self, which: Which) -> View:
-        return self.world.look(self._rows[which])
+        self._require_choice(which)
+        return self.world.look(self._rows[which])._replace(allowed=self._allowed[which])
 
-    def _see(self, which: Which, observations: list[Any]) -> None:
-        self._rows[which] = self.world.observations.rows(observations)
+    def _require_choice(self, which: Which) -> None:
+        if self.world.contract.num_actions and not (some := self._allowed[which].any(1)).all():
+            name, seen = self.world.contract.name, self._show(which[some.argmin()])
+            raise SteadyError(
+                f"In {name}, the observation {seen} allows no action; allow one, or end the "
+                "episode with terminated=True."
+            )
 
-    def _record(self, which: Which, observations: Any, *results: Any) -> Outcome:
+    def _show(self, lane: int) -> str:
+        return self.world.observation_layout.show(self._rows[lane])
+
+    def _see(self, which: Which, observations: Any) -> None:
+        self._rows[which] = self._observations.rows(observations)
+
+    def _outcome(self, which: Which, rewards: Any, terminated: Any, truncated: Any) -> Outcome:
         self.world.calls += len(which)
-        kinds = zip(results, (float, bool, bool), strict=True)
-        outcome = Outcome(*(np.array(part, kind).reshape(len(which)) for part, kind in kinds))
-        if not np.isfinite(outcome.rewards).all():
-            row = self._rows[which[np.argmin(np.isfinite(outcome.rewards))]]
+        try:
+            numbers = np.array(rewards, float).reshape(len(which))
+        except (TypeError, ValueError):
+            raise SteadyError(
+                f"{self.world.contract.name} gave a reward that is not one number: "
+                f"{max(rewards, key=np.size)!r}. Combine its parts with "
+                "gymnasium.wrappers.TransformReward."
+            ) from None
+        if not (finite := np.isfinite(numbers)).all():
             raise SteadyError(
                 f"{self.world.contract.name} gave a reward that is NaN or infinite, after the "
-                f"observation {self.world.observation_layout.show(row)}."
+                f"observation {self._show(which[finite.argmin()])}."
             )
-        going = np.flatnonzero(~outcome.terminated)
-        self._see(which[going], [observations[i] for i in going.tolist()])
-        return outcome
+        flags = (np.array(flag, bool).reshape(len(which)) for flag in (terminated, truncated))
+        return Outcome(numbers, *flags)
 
 
 class SeparateLanes(_GymLanes):
     """One environment for each lane."""
 
-    def __init__(self, world: "GymWorld", envs: list[Env], seed: np.random.SeedSequence) -> None:
-        super().__init__(world, len(envs))
+    def __init__(
+        self, world: World, interface: Interface, envs: list[Env], seed: np.random.SeedSequence
+    ) -> None:
+        super().__init__(world, interface, len(envs))
         self._envs = envs
-        seeded = zip(envs, seed.generate_state(len(envs)).tolist(), strict=True)
-        self._see(np.arange(len(envs)), [env.reset(seed=own)[0] for env, own in seeded])
+        seeds = seed.generate_state(self.size).tolist()
+        self._see(np.arange(self.size), list(map(self._reset, range(self.size), seeds)))
 
     def step(self, which: Which, actions: np.ndarray) -> Outcome:
-        native = self.world.actions.native(actions)
+        native = self._actions.native(actions)
         plain = native.tolist() if self.world.contract.num_actions else native
-        steps = list(map(self._step, which.tolist(), plain))
-        return self._record(which, *zip(*steps, strict=True))
+        seen, *results = zip(*map(self._step, which.tolist(), plain), strict=True)
+        outcome = self._outcome(which, *results)
+        going = np.flatnonzero(~outcome.terminated)
+        self._see(which[going], [seen[i] for i in going.tolist()])
+        return outcome
 
     def restart(self, which: Which) -> None:
-        self._see(which, [self._envs[i].reset()[0] for i in which.tolist()])
+        self._see(which, list(map(self._reset, which.tolist())))
 
-    def _step(self, lane: int, action: Any) -> tuple:
+    def _reset(self, lane: int, seed: int | None = None) -> Any:
+        observation, info = self._envs[lane].reset(seed=seed)
+        self._allowed[lane] = self._masks.of(self._envs[lane], observation, info)
+        return observation
+
+    def _step(self, lane: int, action: Any) -> tuple[Any, Any, Any, Any]:
+        env = self._envs[lane]
         try:
-            return self._envs[lane].step(action)[:4]
+            observation, reward, terminated, truncated, info = env.step(action)
         except Exception as error:
-            name, seen = (
-                self.world.contract.name,
-                self.world.observation_layout.show(self._rows[lane]),
-            )
+            name, seen = self.world.contract.name, self._show(lane)
             error.add_note(f"In {name}, action {action} after observation {seen} raised this.")
             raise
+        self._allowed[lane] = terminated or truncated or self._masks.of(env, observation, info)
+        return observation, reward, terminated, truncated
 
 
 class VectorLanes(_GymLanes):
     """The lanes of a vector environment, which always steps them all.
 
-    An ended lane is reset explicitly, so the step that an automatic reset would swallow never
-    happens. Where lanes cannot be reset singly, only the first one is used.
+    A sub-environment is reset as soon as its episode ends, so that no step is lost to an automatic
+    reset, and one that is not in use has allowed actions to take. Where they cannot be reset
+    singly, only the first is used.
     """
 
     def __init__(
-        self, world: "GymWorld", env: VectorEnv, count: int, seed: np.random.SeedSequence
+        self,
+        world: World,
+        interface: Interface,
+        env: VectorEnv,
+        count: int,
+        seed: np.random.SeedSequence,
     ) -> None:
+        super().__init__(world, interface, env.num_envs)
         self._env, self._resets_singly = env, _resets_singly(env)
-        super().__init__(world, min(count, env.num_envs) if self._resets_singly else 1)
-        self._ended = np.zeros(env.num_envs, bool)
+        self.size = min(count, env.num_envs) if self._resets_singly else 1
+        # How each sub-environment stands, which is ahead of the view of a lane that has ended:
+        self._latest: list[Any] = [None] * env.num_envs  # observation and info, until it ends
+        self._latest_allowed = self._allowed.copy()
+        self._fresh = np.zeros(env.num_envs, bool)  # not stepped since its reset
         # Lane i gets this seed + i. Drawing it keeps the streams of neighbouring seeds apart.
-        first, _ = env.reset(seed=int(seed.generate_state(1)[0]))
-        self._see(np.arange(self.size), self._split(first)[: self.size])
+        self._reset(~self._fresh, int(seed.generate_state(1)[0]))
+        self._catch_up(np.arange(self.size))
 
     def step(self, which: Which, actions: np.ndarray) -> Outcome:
-        if self._resets_singly and self._ended.any():
-            self._reset(self._ended.copy())
-        native = self.world.actions.idle(self._env.num_envs)
-        native[which] = self.world.actions.native(actions)
+        if self._masks.num_actions and len(stuck := np.flatnonzero(~self._latest_allowed.any(1))):
+            self._catch_up(stuck)
+            self._require_choice(stuck)
+        native = self._actions.idle(self._latest_allowed)
+        native[which] = self._actions.native(actions)
         batch, rewards, terminated, truncated, info = self._env.step(native)
-        self._ended = np.logical_or(terminated, truncated)
-        seen = self._split(batch)
-        if "final_obs" in info:  # it has reset in the same step
-            seen = [info["final_obs"][i] if self._ended[i] else seen[i] for i in range(len(seen))]
         results = (np.asarray(part)[which] for part in (rewards, terminated, truncated))
-        return self._record(which, [seen[i] for i in which], *results)
+        outcome, steps = self._outcome(which, *results), self._split(batch, info)
+        ended = np.logical_or(terminated, truncated)
+        self._fresh = ended & ["final_obs" in own for _, own in steps]  # reset in the same step
+        going = which[~outcome.terminated]
+        last = [steps[i][1]["final_obs"] if self._fresh[i] else steps[i][0] for i in going]
+        self._see(going, last)
+        waiting = ended & ~self._fresh
+        self._latest = [None if waits else now for waits, now in zip(waiting, steps, strict=True)]
+        self._reset(waiting)
+        self._allowed[which] = self._latest_allowed[which] | ended[which, None]
+        return outcome
 
     def restart(self, which: Which) -> None:
-        if len(which):
-            seen = self._reset(np.isin(np.arange(self._env.num_envs), which))
-            self._see(which, [seen[i] for i in which])
+        self._reset(np.isin(np.arange(self._env.num_envs), which) & ~self._fresh)
+        self._catch_up(which)
 
-    def _reset(self, mask: np.ndarray) -> list[Any]:
-        self._ended &= ~mask
-        options = {"reset_mask": mask} if self._resets_singly else None
-        return self._split(self._env.reset(options=options)[0])
+    def _catch_up(self, which: Which) -> None:
+        self._see(which, [self._latest[lane][0] for lane in which])
+        self._allowed[which] = self._latest_allowed[which]
 
-    def _split(self, batch: Any) -> list[Any]:
-        return list(iterate(self._env.observation_space, batch))
+    def _reset(self, wanted: np.ndarray, seed: int | None = None) -> None:
+        """Reset these sub-environments, if any, and read the masks of all."""
+        if not self._resets_singly:
+            wanted = np.full_like(wanted, wanted[0])
+        if wanted.any():
+            options = None if wanted.all() else {"reset_mask": wanted.copy()}
+            firsts = self._split(*self._env.reset(seed=seed, options=options))
+            for lane in np.flatnonzero(wanted):
+                self._latest[lane], self._fresh[lane] = firsts[lane], True
+        self._latest_allowed = self._masks.of_vector(self._env, self._latest)
+
+    def _split(self, batch: Any, info: Any) -> list[tuple[Any, dict[str, Any]]]:
+        observations = iterate(self._env.observation_space, batch)
+        return list(zip(observations, infos_of(self._env, info), strict=True))
 
 
 def _resets_singly(env: VectorEnv) -> bool:
     """Whether `reset_mask` is honoured. Other environments, and some wrappers, reset every lane."""
-    built_in = isinstance(env, SyncVectorEnv | AsyncVectorEnv)
     # The attribute comes first: vector environments of one class can share their `metadata`.
     mode = getattr(env.unwrapped, "autoreset_mode", env.metadata.get("autoreset_mode"))
-    return built_in or mode == AutoresetMode.DISABLED
+    return isinstance(env, BuiltInVectorEnv) or mode == AutoresetMode.DISABLED

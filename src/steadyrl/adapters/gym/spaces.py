@@ -55,9 +55,11 @@ class Actions:
                 "with a gymnasium.ActionWrapper."
             )
 
-    def idle(self, count: int) -> np.ndarray:
-        """Valid actions, for environments whose results nobody reads."""
-        return self.native(np.zeros((count, *self.space.shape)))
+    def idle(self, allowed: np.ndarray) -> np.ndarray:
+        """An allowed action for each mask, for environments whose results nobody reads."""
+        if self.bounds is None:
+            return self.native(allowed.argmax(1))
+        return self.native(np.zeros((len(allowed), *self.space.shape)))
 
     def native(self, actions: np.ndarray) -> np.ndarray:
         if self.bounds is None:

@@ -13,11 +13,14 @@ from gymnasium.vector import VectorEnv
 from ...contract import Contract
 from ...errors import SteadyError
 from ...objectives import Episodic, Objective
+from ...policy import View
 from ...simulation.layout import Rows
 from ...simulation.world import Lanes, World
-from .lanes import SeparateLanes, VectorLanes
+from .lanes import Interface, SeparateLanes, VectorLanes
+from .masks import MASK_KEY, Masks
 from .spaces import Actions, Observations
-from .toy_text import ToyText, is_tabular
+from .toy_text import tabular_model
+from .wrappers import time_limit
 
 # An episode of an environment that states no time limit is cut after this many steps.
 _DEFAULT_LIMIT = 10_000
@@ -31,45 +34,66 @@ class GymWorld(World):
     def __init__(self, env: Any, objective: Objective, hidden_state: bool) -> None:
         prefix = "single_" if isinstance(env, VectorEnv) else ""
         self.env, self.objective, self.hidden_state = env, objective, hidden_state
-        self.observations = Observations(getattr(env, f"{prefix}observation_space"))
-        self.actions = Actions(getattr(env, f"{prefix}action_space"))
-        self.observation_layout = self.observations.layout
-        self.action_values, self.action_bounds = self.actions.values, self.actions.bounds
+        space = getattr(env, f"{prefix}observation_space")
+        observations, actions = Observations(space), Actions(getattr(env, f"{prefix}action_space"))
+        self.observation_layout = observations.layout
+        self.action_values, self.action_bounds = actions.values, actions.bounds
         self.num_actions = None if self.action_values is None else len(self.action_values)
+        masks = Masks(env, space, self.num_actions or 0)
+        self.interface = Interface(observations, actions, masks)
         name = env.spec.id if env.spec else type(env.unwrapped).__name__
-        self.contract = replace(Contract.of(self), name=name, observes=True)
+        self.contract = replace(
+            Contract.of(self), name=name, observes=True, separate_mask=masks.separate
+        )
 
     def open(self, count: int, seed: np.random.SeedSequence) -> Lanes:
         if isinstance(self.env, VectorEnv):
-            return VectorLanes(self, self.env, count, seed)
-        return SeparateLanes(self, [self.env], seed)
+            return VectorLanes(self, self.interface, self.env, count, seed)
+        return SeparateLanes(self, self.interface, [self.env], seed)
 
     def describe(self, observations: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """Allows every action: masks are applied by the lanes, and by `read`."""
         allowed = np.ones((len(observations), self.contract.num_actions), bool)
-        return self.observations.features(observations), allowed
+        return self.interface.observations.features(observations), allowed
+
+    def read(self, observations: Any) -> View:
+        view = super().read(observations)
+        if not self.interface.masks.in_observation:
+            return view
+        return view.restricted(self.observation_layout.unpack(view.observations)[MASK_KEY])
 
 
 class GymFactory(GymWorld):
     """Makes as many environments as its lanes need, and uses them again when those are dropped."""
 
     def __init__(
-        self, make: Callable[[], Any], env: Any, objective: Objective, hidden_state: bool
+        self, make: Callable[[], Any], envs: list[Any], objective: Objective, hidden_state: bool
     ) -> None:
-        super().__init__(env, objective, hidden_state)
-        self._make, self._idle = make, [env]
-        weakref.finalize(self, _close, self._idle)
+        super().__init__(envs[0], objective, hidden_state)
+        self._make, self._idle, self._made = make, envs, list(envs)
+        weakref.finalize(self, _close, self._made)
 
     def open(self, count: int, seed: np.random.SeedSequence) -> Lanes:
         idle = self._idle
-        envs = [idle.pop() if idle else self._make() for _ in range(min(count, _MOST_ENVS))]
-        lanes = SeparateLanes(self, envs, seed)
+        envs = [idle.pop() if idle else self._new() for _ in range(min(count, _MOST_ENVS))]
+        lanes = SeparateLanes(self, self.interface, envs, seed)
         weakref.finalize(lanes, idle.extend, envs)
         return lanes
+
+    def _new(self) -> Any:
+        env = self._make()
+        if any(env.unwrapped is other.unwrapped for other in self._made):
+            raise SteadyError(
+                f"The function that makes {self.contract.name} gave an environment that it had "
+                "given before. Have it make a new one each time, or pass one environment."
+            )
+        self._made.append(env)
+        return env
 
 
 def problem_of(
     source: Any, objective: Objective | None, hidden_state: bool, options: dict[str, Any]
-) -> GymWorld | ToyText:
+) -> Any:
     """See `from_gymnasium`."""
     if options and not isinstance(source, str):
         raise SteadyError(f"Options such as {next(iter(options))} go with an environment's id.")
@@ -77,13 +101,15 @@ def problem_of(
     env = make() if callable(make) else source
     if not isinstance(env, gymnasium.Env | VectorEnv):
         raise SteadyError(f"Expected a Gymnasium environment or its id, not {env!r}.")
-    objective = objective or Episodic(_time_limit(env) or _DEFAULT_LIMIT)
+    limit = time_limit(env)
+    objective = objective or Episodic(limit or _DEFAULT_LIMIT)
     if isinstance(env, VectorEnv):
         return GymWorld(env, objective, hidden_state)
-    if is_tabular(env) and not hidden_state:
-        return ToyText(env.unwrapped, objective)
-    if callable(make):
-        return GymFactory(make, env, objective, hidden_state)
+    if not hidden_state and (model := tabular_model(env, objective, limit)):
+        return model
+    # A function that hands out one environment again and again gives no more than one lane.
+    if callable(make) and (second := make()).unwrapped is not env.unwrapped:
+        return GymFactory(make, [env, second], objective, hidden_state)
     return GymWorld(env, objective, hidden_state)
 
 
@@ -92,13 +118,6 @@ def _make(name: str, options: dict[str, Any]) -> gymnasium.Env:
         return gymnasium.make(name, **options)
     except (gymnasium.error.Error, TypeError, ModuleNotFoundError) as error:
         raise SteadyError(f"Gymnasium cannot make {name!r}: {error}") from None
-
-
-def _time_limit(env: Any) -> int | None:
-    # A `TimeLimit` around an environment without a spec shows its limit only in this attribute.
-    if isinstance(env, gymnasium.Env) and env.has_wrapper_attr("_max_episode_steps"):
-        return env.get_wrapper_attr("_max_episode_steps")
-    return env.spec and env.spec.max_episode_steps
 
 
 def _close(envs: list[Any]) -> None:

@@ -1,0 +1,84 @@
+"""The three ways in which Gymnasium environments say which actions are allowed."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import Env, spaces
+from gymnasium.vector import VectorEnv
+
+from ...errors import SteadyError
+from ...policy import as_mask
+from .wrappers import BuiltInVectorEnv, infos_of, layers
+
+MASK_KEY = "action_mask"  # in `info`, or in a `Dict` observation
+_METHOD = "action_masks"  # as sb3-contrib calls it
+
+
+class Masks:
+    """Reads an environment's masks. Where it has several, an action must be allowed by all.
+
+    To see whether `info` has one, the environment is reset.
+    """
+
+    def __init__(self, env: Env | VectorEnv, observations: spaces.Space, num_actions: int) -> None:
+        self.num_actions = num_actions
+        self.in_observation = (
+            isinstance(observations, spaces.Dict) and MASK_KEY in observations.spaces
+        )
+        self._by_method = _has_method(env)
+        self._in_info = False
+        if not num_actions:
+            self.in_observation = self._by_method = False
+        elif not (self.in_observation or self._by_method):
+            self._in_info = any(MASK_KEY in info for info in infos_of(env, env.reset()[1]))
+        self.separate = (self._by_method or self._in_info) and not self.in_observation
+        self._everything = np.ones(num_actions, bool)
+
+    def of(self, env: Env, observation: Any, info: dict[str, Any]) -> np.ndarray:
+        """The mask of an environment that has just given this observation and `info`."""
+        return self._joined(observation, info, _ask(env) if self._by_method else None)
+
+    def of_vector(
+        self, env: VectorEnv, latest: Sequence[tuple[Any, dict[str, Any]] | None]
+    ) -> np.ndarray:
+        """`of` for each sub-environment. One whose episode is over has None, and allows all."""
+        asked = _ask(env) if self._by_method else [None] * env.num_envs
+        if len(asked) != env.num_envs:
+            raise SteadyError(f"{_METHOD}() must give a mask for each of {env.num_envs} lanes.")
+        pairs = zip(latest, asked, strict=True)
+        return np.array(
+            [self._joined(*now, own) if now else self._everything for now, own in pairs]
+        )
+
+    def _joined(self, observation: Any, info: dict[str, Any], asked: Any) -> np.ndarray:
+        given = [asked] * self._by_method
+        if self.in_observation:
+            given.append(observation[MASK_KEY])
+        if self.num_actions and not given and (MASK_KEY in info) != self._in_info:
+            raise SteadyError(
+                f'The environment gives info["{MASK_KEY}"] only at times, so a forbidden action '
+                "might be taken. Give it in `reset` and in every `step` that does not end the "
+                f"episode, or add a method {_METHOD}()."
+            )
+        if self.num_actions and MASK_KEY in info:
+            given.append(info[MASK_KEY])
+        allowed = self._everything
+        for mask in given:
+            allowed = allowed & as_mask(mask, allowed.shape)
+        return allowed
+
+
+def _has_method(env: Env | VectorEnv) -> bool:
+    if any(hasattr(layer, _METHOD) for layer in layers(env)):
+        return True
+    base = env.unwrapped
+    return isinstance(base, BuiltInVectorEnv) and any(base.call("has_wrapper_attr", _METHOD))
+
+
+def _ask(env: Any) -> Any:
+    """The answer of the outermost layer that has the method, or else of the sub-environments."""
+    for layer in layers(env):
+        if (method := getattr(layer, _METHOD, None)) is not None:
+            return method() if callable(method) else method
+    return env.unwrapped.call(_METHOD)
