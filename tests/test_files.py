@@ -35,7 +35,8 @@ def test_another_code_page_passes_through(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("data", "message"), [(b"PK\3\4\0\0\0\0", "not a text file"), (b"a" * 11, "limit of 10 bytes")]
+    ("data", "message"),
+    [(b"PK\3\4\0\0\0\0", "not text"), (b"a\nb\0\nc", "not text"), (b"a" * 11, "limit of 10 bytes")],
 )
 def test_binary_and_oversized_files_are_refused(tmp_path, data, message):
     (tmp_path / "table").write_bytes(data)

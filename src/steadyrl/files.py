@@ -44,15 +44,15 @@ def read_text(path: Path, largest: int) -> Text:
     if len(data) > largest:
         raise SteadyError(f"{path} is larger than the limit of {largest:,} bytes.")
     # Left to itself, the library takes short tables for Chinese prose. Our formats are mostly
-    # ASCII, which has zero bytes in UTF-16 alone, so the reading with the most of it is right.
-    encodings = _WIDE if b"\0" in data else _NARROW
+    # ASCII: in UTF-16 every line has zero bytes, and the right reading has the most of it.
+    encodings = _WIDE if data.count(0) > data.count(b"\n") else _NARROW
     best = min(
         charset_normalizer.from_bytes(data, cp_isolation=encodings, threshold=math.inf),
         key=lambda r: (-len(str(r).encode("ascii", "ignore")), encodings.index(r.encoding)),
         default=None,
     )
     if best is None or "\0" in str(best):
-        raise SteadyError(f"{path} is not a text file. Save it as text or CSV, in UTF-8.")
+        raise SteadyError(f"{path} holds bytes that are not text. Save it as text or CSV UTF-8.")
     content = data.decode(best.encoding)
     return Text(content.removeprefix(_BOM), best.encoding, _BOM * content.startswith(_BOM))
 

@@ -2,12 +2,14 @@
 
 import csv
 import io
+import runpy
 from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+import steadyrl as sr
 from steadyrl import SteadyError
 from steadyrl.cli.sheet import Sheet
 
@@ -196,6 +198,22 @@ class Dial(sr.Model):
     assert act("0,0\n1,0").out.splitlines()[1:] == ["0,0,0.1,1", "1,0,1250000.25,1"]
     assert "column n: '4294967297' is outside the range" in act("4294967297,0").err
     assert "column x: '1e39' is outside the range" in act("0,1e39").err
+
+
+def test_continuous_actions_come_back_exactly(steadyrl):
+    Path("valve.py").write_text(
+        """import jax.numpy as jnp, steadyrl as sr
+class Valve(sr.Model):
+    action_bounds, objective = (99.0, 100.0), sr.Discounted(0.5)
+    def reset(self, key): return jnp.float32(1)
+    def step(self, key, s, a): return sr.Step(s, jnp.sum(a - 99))"""
+    )
+    assert steadyrl("learn valve.py:Valve --steps 2000 --out valve").code == 0
+    Path("in.csv").write_text("x\n0.3\n1\n")
+    out = steadyrl("act valve in.csv --problem valve.py:Valve").out
+    cells = [row["action"] for row in csv.DictReader(io.StringIO(out))]
+    wanted = sr.load("valve", runpy.run_path("valve.py")["Valve"]()).act([0.3, 1]).ravel()
+    assert np.array_equal(np.array(cells, wanted.dtype), wanted)
 
 
 def test_stages_and_memory_follow_the_rows(steadyrl):
