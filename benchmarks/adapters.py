@@ -10,8 +10,8 @@ import timeit
 import numpy as np
 
 import steadyrl as sr
+from steadyrl.simulation.environments import environment_of
 from steadyrl.simulation.simulator import draw_seeds
-from steadyrl.simulation.worlds import world_of
 
 
 class LostSales(sr.NumpyModel):
@@ -51,7 +51,7 @@ def cpu_seconds(function, calls):
 def overhead():
     seeds, pairs = draw_seeds(np.random.default_rng(0), 256), 200
     for first in 0, (0, 0), np.zeros(6), {"stock": 0, "orders": np.zeros(3)}:
-        simulator = world_of(Idle(first=first))
+        simulator = environment_of(Idle(first=first))
         batch = seeds, simulator.reset(seeds[:pairs]), np.zeros(pairs, int)
         seconds = cpu_seconds(lambda: simulator.branch(*batch), 1)  # noqa: B023
         print(f"{seconds / len(seeds) / pairs * 1e6:.1f} µs a call with states like {first}")

@@ -111,7 +111,7 @@ def numerics(size):
     import numpy as np
 
     import steadyrl as sr
-    from steadyrl.learning.networks import Mlp
+    from steadyrl.networks.mlp import Mlp
 
     rng = np.random.default_rng(0)
     anchors, queries = (rng.normal(size=(n, size.features)) for n in (size.anchors, size.rows))

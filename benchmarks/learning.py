@@ -21,7 +21,7 @@ import steadyrl as sr
 from steadyrl import contract, problems
 from steadyrl.learning.exact import Chain
 from steadyrl.learning.training import Training
-from steadyrl.simulation.worlds import world_of
+from steadyrl.simulation.environments import environment_of
 
 
 @dataclass(frozen=True)
@@ -107,8 +107,8 @@ class Bench:
     def __init__(self, row, method, steps, feature_scale=1.0, reward_scale=1.0):
         self.row, self.scales = row, (feature_scale, reward_scale)
         self.model = Scaled(row.model, *(np.array(scale, np.float32) for scale in self.scales))
-        self.training = Training(self.model, world_of(self.model), method, steps, 1)
-        self.chain = Chain.of(world_of(row.model))
+        self.training = Training(self.model, environment_of(self.model), method, steps, 1)
+        self.chain = Chain.of(environment_of(row.model))
 
     def value(self, group):
         (policy,), (feature_scale, reward_scale) = self.training.policies(group), self.scales

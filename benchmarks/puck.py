@@ -13,7 +13,7 @@ import jax
 from steadyrl.experiments.settings import published
 from steadyrl.learning.training import Training
 from steadyrl.problems import PuckWorld
-from steadyrl.simulation.worlds import world_of
+from steadyrl.simulation.environments import environment_of
 
 STEPS = 3_200_000
 
@@ -30,7 +30,9 @@ def in_c():
 def ours(runs, steps):
     """Compilation is left out, as it is for C."""
     model = PuckWorld()
-    training = Training(model, world_of(model), published("puck-world", "smd-pomdp"), steps, runs)
+    training = Training(
+        model, environment_of(model), published("puck-world", "smd-pomdp"), steps, runs
+    )
     driver, size = training.driver, training.driver.group_size
     groups = [driver.start(0, range(first, first + size)) for first in range(0, runs, size)]
     driver.advance(groups[0], 0, 1)

@@ -17,8 +17,8 @@ import numpy as np
 from scipy.optimize import linprog
 from scipy.sparse import csr_array
 
-from steadyrl.interpolation.local import LocalInterpolator
-from steadyrl.interpolation.weights import min_l1_weights
+from steadyrl.approximation.local import LocalInterpolator
+from steadyrl.approximation.weights import min_l1_weights
 
 # Features, anchors, and the queries that take us about half a second.
 SIZES = [(6, 60, 200_000), (16, 200, 20_000), (32, 500, 3072), (64, 1000, 512)]

@@ -7,7 +7,7 @@ import numpy as np
 import steadyrl as sr
 from steadyrl.learning.training import Training
 from steadyrl.policy import View
-from steadyrl.simulation.worlds import world_of
+from steadyrl.simulation.environments import environment_of
 
 from .entrant import enter, offer
 
@@ -20,7 +20,7 @@ def act(policy, features, _):
 
 
 def learn(model, seed, every):
-    training = Training(model, world_of(model), sr.SmdActorCritic(), MOST_STEPS, 1)
+    training = Training(model, environment_of(model), sr.SmdActorCritic(), MOST_STEPS, 1)
     group, block = training.start(seed, [0]), training.driver.block_steps
     for steps in range(every, MOST_STEPS + 1, every):
         while group.blocks < steps // block:

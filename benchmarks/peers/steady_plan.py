@@ -17,7 +17,7 @@ class Offering:
 
 class Watched(sr.Lavier):
     def solve(self, job):
-        return super().solve(replace(job, keeper=Offering()))
+        return super().solve(replace(job, checkpointer=Offering()))
 
 
 def solve(problem, seed, **settings):

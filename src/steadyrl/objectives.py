@@ -7,8 +7,26 @@ from typing import ClassVar
 from .errors import SteadyError, as_count
 
 
+class Objective:
+    """How rewards are weighted over time. Methods read these attributes, not the class."""
+
+    discount: float
+    staged: ClassVar[bool] = False  # whether a policy must be told the stage
+    continuing: ClassVar[bool] = False  # whether an ending leads on to `reset`, and time goes on
+
+    @property
+    def limit(self) -> int | None:
+        """The number of steps after which the objective itself ends an episode, if it does."""
+        return None
+
+    @property
+    def stages(self) -> int:
+        """How many different stages a policy must be told."""
+        return self.limit if self.limit and self.staged else 1
+
+
 @dataclass(frozen=True)
-class Discounted:
+class Discounted(Objective):
     """The sum of rewards, with the one after t steps weighted by `discount` ** t."""
 
     discount: float
@@ -23,11 +41,13 @@ class Discounted:
 
 
 @dataclass(frozen=True)
-class FiniteHorizon:
+class FiniteHorizon(Objective):
     """The discounted sum of `horizon` rewards. The best action may depend on the stage."""
 
     horizon: int
     discount: float = 1.0
+
+    staged = True
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "horizon", as_count("FiniteHorizon's horizon", self.horizon))
@@ -35,32 +55,30 @@ class FiniteHorizon:
             raise SteadyError(f"FiniteHorizon needs a discount from 0 to 1, not {self.discount!r}.")
         object.__setattr__(self, "discount", float(self.discount))
 
+    @property
+    def limit(self) -> int:
+        return self.horizon
+
 
 @dataclass(frozen=True)
-class Average:
+class Average(Objective):
     """The long-run reward per step. An episode that ends restarts from `reset`."""
 
-    discount: ClassVar[float] = 1.0
+    discount = 1.0
+    continuing = True
 
 
 @dataclass(frozen=True)
-class Episodic:
+class Episodic(Objective):
     """The total reward until termination, or until `max_steps` steps have been taken."""
 
     max_steps: int
-    discount: ClassVar[float] = 1.0
+
+    discount = 1.0
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "max_steps", as_count("Episodic's max_steps", self.max_steps))
 
-
-Objective = Discounted | FiniteHorizon | Average | Episodic
-
-
-def step_limit(objective: Objective) -> int | None:
-    """The number of steps after which the objective itself ends an episode, if it does."""
-    match objective:
-        case FiniteHorizon(horizon=limit) | Episodic(max_steps=limit):
-            return limit
-        case _:
-            return None
+    @property
+    def limit(self) -> int:
+        return self.max_steps

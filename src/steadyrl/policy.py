@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float
 
-from .contract import Contract
 from .errors import SteadyError, require_count
+from .spec import ModelSpec
 
 
 class View(NamedTuple):
@@ -33,7 +33,7 @@ class View(NamedTuple):
 class Observer(Protocol):
     """The part of a model that a policy needs in order to act."""
 
-    contract: Contract
+    spec: ModelSpec
 
     def read(self, observations: Any) -> View:
         """View a user's batch of observations."""
@@ -100,12 +100,12 @@ class Policy(ABC):
         return self.decide(view, memory, time, None if key is None else _generator(key))
 
     def _view(self, observations: Any, allowed: Any) -> View:
-        view, contract = self.observer.read(observations), self.observer.contract
+        view, spec = self.observer.read(observations), self.observer.spec
         if allowed is not None:
             return view.restricted(allowed)
-        if contract.separate_mask:
+        if spec.separate_mask:
             raise SteadyError(
-                f"{contract.name} gives its mask of actions beside the observation, so the policy "
+                f"{spec.name} gives its mask of actions beside the observation, so the policy "
                 'must be told it. Pass allowed=info["action_mask"] or allowed=env.action_masks().'
             )
         return view

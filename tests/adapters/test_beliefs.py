@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import steadyrl as sr
+from steadyrl.simulation.environments import environment_of
 from steadyrl.simulation.simulator import draw_seeds
-from steadyrl.simulation.worlds import world_of
 
 # A prize lies behind one of two doors. Peeking costs 1 and is right four times in five.
 DOORS = """\
@@ -40,7 +40,7 @@ def test_rewards_follow_the_drawn_end_state_and_observation(tmp_path):
     text = """discount: 0.9 values: cost states: 2 actions: 1 observations: 3
         T: 0 : * 0.25 0.75   O: 0 : 0 0.5 0.5 0   O: 0 : 1 0.2 0.2 0.6
         R: 0 : *  1 2 3  4 5 6"""
-    simulator = world_of(read(tmp_path, text))
+    simulator = environment_of(read(tmp_path, text))
     seeds = draw_seeds(np.random.default_rng(0), 8000)
     steps = simulator.step(seeds, simulator.reset(seeds[::-1]), np.zeros(len(seeds), int))
     end, seen, _ = steps.states.T

@@ -43,7 +43,7 @@ def counters(mode):
 @pytest.mark.parametrize("source", [Counter, Counter()])
 def test_discrete_start_is_honoured(source):
     world = sr.from_gymnasium(source)
-    assert world.contract.action_values == (-1, 0, 1)
+    assert world.spec.action_values == (-1, 0, 1)
     assert [sr.evaluate(world, lambda _, a=a: a, steps=50).mean for a in range(3)] == [-3, 0, 3]
 
 

@@ -28,7 +28,7 @@ def test_a_rule_is_evaluated_and_planning_is_allowed():
     model = sr.from_gymnax("CartPole-v1", max_steps_in_episode=60)
     balanced = sr.evaluate(model, lambda seen: (seen[2] + seen[3] > 0) * 1, steps=500)
     assert balanced.mean == 60
-    assert plannable(model).contract.num_actions == 2
+    assert plannable(model).spec.num_actions == 2
 
 
 def test_continuous_actions_keep_their_bounds():

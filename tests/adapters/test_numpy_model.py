@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import steadyrl as sr
+from steadyrl.simulation.environments import environment_of
 from steadyrl.simulation.simulator import draw_seeds
-from steadyrl.simulation.worlds import world_of
 
 SEEDS = draw_seeds(np.random.default_rng(0), 4)
 Pair = namedtuple("Pair", "left right")
@@ -33,7 +33,7 @@ class Holding(sr.NumpyModel):
 )
 def test_a_step_is_given_the_kind_of_state_that_reset_gave(state):
     model = Holding(first=state)
-    simulator = world_of(model)
+    simulator = environment_of(model)
     rows = simulator.reset(SEEDS)
     assert np.array_equal(simulator.step(SEEDS, rows, np.zeros(4, int)).states, rows)
     assert repr(model.given) == repr(state)
@@ -73,7 +73,7 @@ OPTIMUM = 0.975 / 0.625
 
 def test_changing_the_state_in_place_harms_nothing():
     model = Machine()
-    simulator = world_of(model)
+    simulator = environment_of(model)
     states = np.ones((4, 1))
     assert not simulator.step(SEEDS, states, np.ones(4, int)).states.any()
     assert states.all()
@@ -91,7 +91,7 @@ def test_plan_finds_the_optimum():
 def branches(model):
     seeds = draw_seeds(np.random.default_rng(0), 64)
     states, actions = np.tile([[1.0], [0.0]], (6, 1)), np.repeat([1, 0], 6)
-    return world_of(model).branch(seeds, states, actions)
+    return environment_of(model).branch(seeds, states, actions)
 
 
 def test_a_batch_gives_the_steps_of_its_members():

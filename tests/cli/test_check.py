@@ -9,7 +9,7 @@ import pytest
 
 import steadyrl as sr
 from steadyrl.simulation.checks import check
-from steadyrl.simulation.worlds import world_of
+from steadyrl.simulation.environments import environment_of
 
 
 class Die(sr.NumpyModel):
@@ -47,7 +47,7 @@ class Quadrature(Die):
 
 
 def failures(model):
-    return [finding.topic for finding in check(world_of(model), 0) if not finding.passed]
+    return [finding.topic for finding in check(environment_of(model), 0) if not finding.passed]
 
 
 @pytest.fixture(autouse=True)

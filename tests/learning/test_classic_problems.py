@@ -10,7 +10,7 @@ import pytest
 
 from steadyrl import contract, problems
 from steadyrl.learning.exact import Chain
-from steadyrl.simulation.worlds import world_of
+from steadyrl.simulation.environments import environment_of
 
 KEY = jax.random.key(0)
 
@@ -74,13 +74,13 @@ def test_the_puck_moves_and_bounces_as_in_the_baseline():
     ("model", "optimum"), [(problems.ThreeState(), 0.8), (problems.ThreeStateHard(), 2.6)]
 )
 def test_three_state_optima(model, optimum):
-    chain = Chain.of(world_of(model))
+    chain = Chain.of(environment_of(model))
     values = [chain.value(np.eye(2)[list(actions)]) for actions in np.ndindex(2, 2, 2)]
     assert max(values) == pytest.approx(optimum, abs=1e-6)
 
 
 def test_call_admission_has_its_known_values():
-    chain = Chain.of(world_of(problems.CallAdmission()))
+    chain = Chain.of(environment_of(problems.CallAdmission()))
     cheap, occupancy = chain.view.features[:, 0], np.round(10 * chain.view.features[:, 3])
     rules = [np.where((cheap == 1) & (occupancy >= limit), 0, 1) for limit in range(6, 11)]
     values = [chain.value(np.eye(2)[rule]) for rule in rules]
@@ -93,6 +93,6 @@ def test_sampled_steps_follow_the_listed_outcomes(model):
     state = jax.tree.map(jnp.ones_like, model.reset(KEY))
     listed, chances = model.outcomes(state, jnp.array(1))
     drawn = jax.vmap(lambda key: model.step(key, state, jnp.array(1)))(jax.random.split(KEY, 20000))
-    layout = world_of(model).layout
+    layout = environment_of(model).layout
     found = (layout.pack(drawn.state)[:, None] == layout.pack(listed.state)).all(-1).mean(0)
     np.testing.assert_allclose(found, chances, atol=0.012)

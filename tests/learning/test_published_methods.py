@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 
 import steadyrl as sr
 from steadyrl.experiments.settings import published
-from steadyrl.learning.distributions import Gaussian, Softmax
 from steadyrl.learning.exact import Chain
-from steadyrl.learning.networks import Mlp, flatten
-from steadyrl.learning.sums import Sum
 from steadyrl.learning.task import Task, Transition
 from steadyrl.learning.training import Training
-from steadyrl.simulation.worlds import world_of
+from steadyrl.networks.distributions import Gaussian, Softmax
+from steadyrl.networks.mlp import Mlp, flatten
+from steadyrl.simulation.environments import environment_of
+from steadyrl.sums import Sum
 
 KEY = jax.random.key(0)
 TASK = Task(sr.Average(), Softmax(3), features=2)
@@ -168,7 +168,7 @@ class DiscountedHard(sr.problems.ThreeStateHard):
 
 @pytest.mark.parametrize("model", [HARD, DiscountedHard()])
 def test_the_exact_gradient_matches_finite_differences(model):
-    chain, weight = Chain.of(world_of(model)), LINEAR.weights[0].astype(float)
+    chain, weight = Chain.of(environment_of(model)), LINEAR.weights[0].astype(float)
     moves = 1e-3 * np.eye(4).reshape(4, 2, 2)
     ahead, behind = (
         np.array([chain.value(chain.probabilities(Mlp((w,), (None,)))) for w in weight + side])
@@ -183,7 +183,7 @@ def test_gpomdp_nears_the_exact_gradient_as_the_trace_lengthens():
     for beta in (0.0, 0.95):
         # Until its first period ends, CONJPOMDP only adds up GPOMDP's estimate.
         method = sr.ConjPomdp(200_001, network=LINEAR, spread=None, trace_decay=beta)
-        driver = Training(HARD, world_of(HARD), method, 200_000, 32).driver
+        driver = Training(HARD, environment_of(HARD), method, 200_000, 32).driver
         runs, _ = driver.advance(driver.start(0, range(32)), 0, 200_000)
         estimate = np.mean(runs.learner.gradient.total, -1)
         errors.append(np.linalg.norm(estimate - exact) / np.linalg.norm(exact))

@@ -7,13 +7,13 @@ from planning.models import Regulator, Table, cycle, regulator_values
 import steadyrl as sr
 from benchmarks import newcomers, oracles
 from benchmarks.stopping import Option
-from steadyrl.interpolation.rows import RowIndex
-from steadyrl.planning import sweeps
-from steadyrl.planning.branches import branch_out
-from steadyrl.planning.chart import Chart
-from steadyrl.planning.noise import Scenarios
+from steadyrl.approximation.rows import RowIndex
+from steadyrl.mdp.transitions import branch_out
+from steadyrl.planning.lavier import sweeps
+from steadyrl.planning.lavier.interpolator import AnchorInterpolator
+from steadyrl.planning.lavier.scenarios import Scenarios
 from steadyrl.problems import AmericanPut, LostSales, MountainCar
-from steadyrl.simulation.worlds import world_of
+from steadyrl.simulation.environments import environment_of
 
 
 def plan(model, calls=300_000, **options):
@@ -123,12 +123,12 @@ def test_sweeps_settle_where_extrapolation_runs_away(growth, objective):
 @pytest.mark.parametrize(("objective", "gap"), [(sr.Average(), 1e6), (sr.Discounted(0.95), 20)])
 def test_two_anchors_and_a_successor_beyond_them(reach, objective, gap):
     """Linear extrapolation multiplies the second anchor's value by `reach` at every sweep."""
-    simulator = world_of(Runaway(jnp.array(reach), objective))
+    simulator = environment_of(Runaway(jnp.array(reach), objective))
     anchors, successors = np.array([[0.0], [1.0]]), RowIndex(1)
     branches = branch_out(
         simulator, anchors, Scenarios(np.zeros(1, np.uint64), np.ones(1)), successors
     )
-    chart = Chart.of(simulator.view(anchors), anchors)
+    chart = AnchorInterpolator.of(simulator.view(anchors), anchors)
     sweep = sweeps.sweep_stationary(simulator, chart, branches, successors.rows, np.zeros(2))
     assert sweep.settled
     assert np.ptp(sweep.policy.q([0.0, 1.0])) == pytest.approx(gap, 0.01)
@@ -168,7 +168,7 @@ def test_the_put_with_nan_after_exercise():
 
     result, option = plan(Careless(38.0, 0.4, 0.2), 3_000_000), Option.american_put(38, 0.4, 0.2)
     assert option.quadrature(result.policy.act) == pytest.approx(option.quadrature(), abs=0.005)
-    # The payoff comes from the model, not from interpolation.
+    # The payoff comes from the model, not from approximation.
     assert result.policy.q([[31.234], [1.0]], time=5)[:, 1] == pytest.approx([8.766, 39], 1e-6)
 
 

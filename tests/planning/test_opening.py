@@ -10,8 +10,8 @@ from scipy import linalg
 
 import steadyrl as sr
 from benchmarks.planning import simulated_lost_sales
-from steadyrl.planning import lavier
-from steadyrl.planning.smooth_policy import SmoothPolicy
+from steadyrl.planning.lavier import planner as lavier
+from steadyrl.planning.lavier.smooth_policy import SmoothPolicy
 from steadyrl.problems import LostSales
 
 FLOW = 0.9 * np.linalg.qr(np.random.default_rng(0).normal(size=(6, 6)))[0]

@@ -8,12 +8,12 @@ from hypothesis.extra.numpy import arrays
 from planning.models import Regulator
 
 import steadyrl as sr
-from steadyrl.interpolation.rows import RowIndex
-from steadyrl.planning.chart import Chart
-from steadyrl.planning.fixed_point import discounted_values, fixed_point
-from steadyrl.planning.noise import choose_scenarios, try_seeds
+from steadyrl.approximation.rows import RowIndex
+from steadyrl.mdp.fixed_point import discounted_values, fixed_point
+from steadyrl.planning.lavier.interpolator import AnchorInterpolator
+from steadyrl.planning.lavier.scenarios import choose_scenarios, try_seeds
 from steadyrl.policy import View
-from steadyrl.simulation.worlds import world_of
+from steadyrl.simulation.environments import environment_of
 
 seeded = settings(max_examples=25, deadline=None, derandomize=True)
 
@@ -57,7 +57,7 @@ def scenario_steps(draw, count):
         def step(self, key, state, action):
             return sr.Step(state + draw(key), 0.0)
 
-    simulator, rng = world_of(Drawn()), np.random.default_rng(0)
+    simulator, rng = environment_of(Drawn()), np.random.default_rng(0)
     states, actions = simulator.reset(np.zeros(1, np.uint64)), np.zeros(1, int)
     seeds, weights = choose_scenarios(
         try_seeds(simulator, states, actions, 30_000, rng), count, rng
@@ -85,7 +85,9 @@ def test_a_chart_reproduces_planes_and_mends_curvature(dimensions):
     rng = np.random.default_rng(0)
     points, queries = rng.normal(size=(400, dimensions)), rng.normal(size=(100, dimensions)) / 2
     view = lambda rows: View(rows, rows, np.ones((len(rows), 1), bool))  # noqa: E731
-    stencil = Chart.of(view(points), points).locate(view(queries), world_of(Regulator()).workers)
+    stencil = AnchorInterpolator.of(view(points), points).locate(
+        view(queries), environment_of(Regulator()).workers
+    )
     slopes = rng.normal(size=dimensions)
     assert stencil.extend(points @ slopes) == pytest.approx(queries @ slopes, abs=0.02)
     if dimensions == 2:

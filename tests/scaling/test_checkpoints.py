@@ -18,9 +18,9 @@ from scaling.models import (
 import steadyrl as sr
 from steadyrl.experiments.reproduction import reproduce
 from steadyrl.experiments.two_state import TwoStateExperiment
-from steadyrl.runs.journal import FileJournal
-from steadyrl.runs.series import Series
 from steadyrl.simulation.managed import request_key
+from steadyrl.storage.journal import FileJournal
+from steadyrl.storage.series import Series
 
 # The calls that tell one model from another, and the piece that was in hand.
 PROBE, PIECE = 12, 1024

@@ -13,16 +13,16 @@ from steadyrl.cli import main
 
 SHARDED = """
 import jax, numpy as np, steadyrl as sr
-from steadyrl.interpolation import batches
+from steadyrl.approximation import batches
 from steadyrl.learning.runners import LocalRunner
 from steadyrl.learning.training import Training
-from steadyrl.simulation.worlds import world_of
+from steadyrl.simulation.environments import environment_of
 
 def devices(tree):
     return {device for leaf in jax.tree.leaves(tree) for device in leaf.devices()}
 
 model = sr.problems.ThreeState()
-training = Training(model, world_of(model), sr.OlPomdp(), 100, 64)
+training = Training(model, environment_of(model), sr.OlPomdp(), 100, 64)
 runner, runs = LocalRunner(training, 0), range(training.driver.group_size)
 first, second = runner.advance([runs, range(len(runs), 2 * len(runs))])
 assert len(devices(first.runs) | devices(second.runs)) == 2

@@ -10,10 +10,10 @@ import pytest
 from scaling.models import BUDGET, Drift, assert_same_learning, assert_same_plan
 
 import steadyrl as sr
+from steadyrl.approximation.local import LocalInterpolator
 from steadyrl.cli.sources import Source
-from steadyrl.interpolation.local import LocalInterpolator
 from steadyrl.parallel import Executor, worker_pool
-from steadyrl.planning.sharing import shared_weights
+from steadyrl.planning.lavier.sharing import shared_weights
 from steadyrl.simulation.host import HostSimulator
 from steadyrl.simulation.managed import Journal, managed
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import steadyrl as sr
-from steadyrl.simulation.worlds import world_of
+from steadyrl.simulation.environments import environment_of
 
 
 @dataclass
@@ -70,7 +70,7 @@ def test_an_unchanged_model_shares_its_compilations():
 
     compiled = []
     for table in np.eye(2):
-        world = world_of(Counted(table=table))
+        world = environment_of(Counted(table=table))
         traces.clear()
         world.sample(np.zeros(1, np.uint64))
         compiled.append(len(traces))
@@ -125,7 +125,7 @@ class Buffered(Clock):
 def test_a_model_may_return_the_same_buffers_again_and_again():
     value = sr.evaluate(Buffered(), lambda state: int(state["level"][0]), steps=200)
     assert (value.low, value.high) == (1, 1)
-    lanes = world_of(Buffered()).open(50, np.random.SeedSequence(0))
+    lanes = environment_of(Buffered()).open(50, np.random.SeedSequence(0))
     assert set(lanes.states.ravel()) == {0, 1}
 
 
@@ -143,5 +143,5 @@ def test_a_batch_of_single_numbers_may_be_a_column_and_a_key_any_seed():
 
 
 def test_the_simulator_that_a_policy_holds_survives_pickling():
-    world = pickle.loads(pickle.dumps(world_of(Market(size=2))))
+    world = pickle.loads(pickle.dumps(environment_of(Market(size=2))))
     assert world.reset(np.zeros(1, np.uint64)).tolist() == [[1, 1]]

@@ -9,9 +9,11 @@ import pytest
 from matplotlib.figure import Figure
 
 import steadyrl as sr
+from steadyrl.planning.job import Round
 from steadyrl.planning.result import PlanResult
-from steadyrl.runs.archive import Archive
-from steadyrl.runs.codec import Decoder, Encoder
+from steadyrl.simulation.evaluation import Estimate
+from steadyrl.storage.archive import Archive
+from steadyrl.storage.format import Decoder, Encoder
 
 
 class Tank(sr.NumpyModel):
@@ -93,7 +95,7 @@ def test_a_policy_over_beliefs_acts_exactly_as_before(tmp_path, blank_figures):
 
 def test_the_folder_gives_an_account_of_the_run(result, original):
     document = json.loads((original / "result.json").read_text())
-    assert (document["format"], document["seed"]) == (1, 0)
+    assert (document["format"], document["seed"]) == (2, 0)
     assert document["value"]["mean"] == result.value.mean
     assert document["method"]["fields"]["samples"] == 300
     assert "jax" in document["versions"]
@@ -134,7 +136,7 @@ def test_other_parameters_are_accepted(original, result):
         ("result.json", lambda data: data[:-20], "edited or cut short"),
         ("result.json", lambda data: b"[]", "edited or cut short"),
         ("result.json", lambda data: data.replace(b'"seed": 0', b'"seed": 1'), "edited"),
-        ("result.json", lambda data: data.replace(b'"format": 1', b'"format": 2'), "format 2"),
+        ("result.json", lambda data: data.replace(b'"format": 2', b'"format": 3'), "format 3"),
         ("result.safetensors", lambda data: data[:-1], "edited or cut short"),
         ("result.safetensors", lambda data: data[:-1] + bytes([data[-1] ^ 1]), "edited"),
     ],
@@ -157,12 +159,13 @@ def test_a_missing_folder_is_named(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["fractions:Fraction", "steadyrl.runs.saving:Path", "steadyrl.runs.saving:make_room"]
+    "name",
+    ["fractions:Fraction", "steadyrl.storage.saving:Path", "steadyrl.storage.saving:make_room"],
 )
 def test_only_this_packages_records_can_be_named(folder, name):
     archive = Archive(folder, "result")
     document, arrays = archive.read()
-    archive.write(document | {"policy": {"object": [name, {}]}}, arrays)
+    archive.write(document | {"policy": {"tag": name, "fields": {}}}, arrays)
     with pytest.raises(sr.SteadyError, match="does not know"):
         sr.load(folder, Tank())
 
@@ -172,12 +175,12 @@ def test_data_of_every_kind_comes_back_the_same(tmp_path):
     item = {
         "numbers": (1, 2.5, -np.inf, None, True, "text", np.float32(0.1), np.array(3)),
         "arrays": [shared, shared, shared.T, shared[:, ::2], np.zeros((0, 2), bool)],
-        "record": sr.Step(sr.Discounted(0.5), 1),
+        "record": Round(1, 2, 0.5, Estimate.exact(1.0)),
     }
-    encode, archive = Encoder(refer=None), Archive(tmp_path, "data")
+    encode, archive = Encoder(describe=None), Archive(tmp_path, "data")
     archive.write({"item": encode(item, "item")}, encode.arrays)
     document, arrays = archive.read()
-    back = Decoder(arrays, resolve=None)(document["item"])
+    back = Decoder(arrays, observer=None)(document["item"])
     assert repr(back) == repr(item)
     assert back["arrays"][0] is back["arrays"][1]
     assert back["arrays"][2].flags.f_contiguous
@@ -185,4 +188,4 @@ def test_data_of_every_kind_comes_back_the_same(tmp_path):
 
 def test_code_is_never_stored():
     with pytest.raises(sr.SteadyError, match="never code"):
-        Encoder(refer=None)(sr.Step(print, 0), "policy")
+        Encoder(describe=None)([print], "policy")

@@ -11,12 +11,11 @@ import numpy as np
 from ..adapters.cassandra.beliefs import BeliefPolicy
 from ..errors import SteadyError
 from ..files import write_whole
-from ..objectives import FiniteHorizon, step_limit
 from ..planning.greedy_policy import GreedyPolicy
 from ..policy import Policy
-from ..runs.saving import Saved
 from ..simulation.compiled import CompiledSimulator
 from ..simulation.layout import Rows
+from ..storage.saving import Saved
 from .folders import model_for
 from .sheet import Sheet
 from .text import printable
@@ -44,13 +43,13 @@ def run_act(
     model = model_for([saved], problem, settings)[1]
     policy = saved.policy(model)
     world: Any = policy.observer
-    names, objective = world.observation_layout.names, world.contract.objective
+    names, objective = world.observation_layout.names, world.spec.objective
     clock = "stage" if "time" in names else "time"
-    sheet = Sheet.read(table, names + [clock] * isinstance(objective, FiniteHorizon))
-    timed = step_limit(objective) is not None and sheet.has(clock)
+    sheet = Sheet.read(table, names + [clock] * objective.staged)
+    timed = objective.limit is not None and sheet.has(clock)
     mark = decimal or sheet.decimal_mark(names + [clock] * timed)
     rows = _observations(sheet, world, mark)
-    times = _times(sheet, clock, mark, step_limit(objective))
+    times = _times(sheet, clock, mark, objective.limit)
     actions, norms = _act(policy, rows, times, _depths(sheet, policy))
     columns = _action_columns(model, world, actions) | ({"extrapolation": norms} if norms else {})
     in_place = bool(out and out.exists() and out.samefile(table))
@@ -134,11 +133,11 @@ def _extrapolation(policy: Policy, items: list, memory: np.ndarray, time: int) -
 
 
 def _action_columns(model: Any, world: Any, actions: list[Any]) -> dict[str, Any]:
-    if world.contract.num_actions:
-        labels, given = world.contract.action_values, getattr(model, "action_values", None)
+    if world.spec.num_actions:
+        labels, given = world.spec.action_values, getattr(model, "action_values", None)
         if getattr(given, "ndim", None) == 1:
             labels = np.asarray(given)  # in their own type, where a float32 0.1 is still 0.1
         return {"action": [labels[action] for action in actions]}
-    size = world.contract.action_bounds[0].size
+    size = world.spec.action_bounds[0].size
     names = [f"action.{i}" for i in range(size)] if size > 1 else ["action"]
     return dict(zip(names, np.reshape(actions, (-1, size)).T, strict=True))

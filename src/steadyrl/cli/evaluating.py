@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..contract import Contract
-from ..runs.progress import Progress
-from ..runs.saving import Saved
+from ..jobs.progress import Progress
 from ..simulation.evaluation import Comparison, compare
+from ..spec import ModelSpec
+from ..storage.saving import Saved
 from . import report
 from .folders import model_for
 from .progress import showing_progress
@@ -46,7 +46,7 @@ def run_evaluate(
     if len(rows) == 1:
         others = [report.beside(values[best], row) for row in others]
     report.print_heading(f"{source}, simulated for {values[best].steps:,} steps")
-    report.print_values(Contract.of(model).objective, rows + others)
+    report.print_values(ModelSpec.of(model).objective, rows + others)
 
 
 def _remark(values: Comparison, name: str) -> str:

@@ -6,8 +6,7 @@ from typing import Any
 
 from ..errors import SteadyError
 from ..problems import BUILT_IN
-from ..runs.codec import class_name
-from ..runs.saving import Saved, account
+from ..storage.saving import Saved, account
 from .settings import split
 from .sources import Source
 
@@ -31,7 +30,7 @@ def _origin(saved: Saved) -> Source | None:
     """A built-in problem with its fields, or else what the command line was given, if it ran."""
     model, origin = saved.document["model"], saved.document["origin"]
     for name, cls in BUILT_IN.items():
-        if model["class"] == class_name(cls):
+        if model["built_in"] and model["class"] == cls.__name__:
             return Source(name, {field: str(value) for field, value in model["fields"].items()})
     return origin and Source(origin["problem"], origin["settings"])
 

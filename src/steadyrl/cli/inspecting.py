@@ -10,7 +10,7 @@ from ..errors import SteadyError, require_count
 from ..planning.plan import plannable
 from ..problems import BUILT_IN
 from ..simulation.checks import Finding, check
-from ..simulation.worlds import world_of
+from ..simulation.environments import environment_of
 from . import report
 from .settings import parameters
 from .sources import Source
@@ -20,7 +20,7 @@ def run_check(source: Source, seed: int, as_json: bool) -> None:
     """Report every finding, and exit with 2 if any is a failure."""
     require_count("seed", seed, least=0)
     model = source.model()
-    findings = list(check(world_of(model), seed))
+    findings = list(check(environment_of(model), seed))
     passed = all(finding.passed for finding in findings)
     if passed:
         findings.append(Finding("Methods", True, _methods(model)))
@@ -54,7 +54,7 @@ def list_problems(as_json: bool) -> None:
 
 def _methods(model: Any) -> str:
     try:
-        exact = plannable(model).contract.has_outcomes
+        exact = plannable(model).spec.has_outcomes
     except SteadyError as error:
         return str(error)
     return "Use `plan` or `learn`." + " If states are few, `--method exact` works too." * exact

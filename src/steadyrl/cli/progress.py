@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from rich import progress as bars
 from rich.console import Console
 
-from ..runs.progress import Progress, Reporter
+from ..jobs.progress import Progress, Reporter
 from .text import printable
 
 # A log file gets a line at most this often, in seconds.

@@ -8,10 +8,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ..objectives import Average, Discounted, Objective
+from ..objectives import Objective
 from ..problems.references import Reference, heuristics, references
-from ..runs.saving import plain
 from ..simulation.evaluation import Estimate, evaluate
+from ..storage.saving import plain
 from .text import number, printable
 
 # A heuristic is cheap to simulate, so its interval is made narrower than the policy's.
@@ -108,7 +108,7 @@ def _no_interval(value: Estimate | Reference) -> str:
 
 
 def _title(objective: Objective, noun: str) -> str:
-    if isinstance(objective, Average):
+    if objective.continuing:
         return f"{noun.capitalize()} per step"
-    discounted = isinstance(objective, Discounted) or objective.discount < 1
+    discounted = objective.discount < 1
     return f"{'Discounted' if discounted else 'Total'} {noun}"

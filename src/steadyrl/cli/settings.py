@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from numbers import Real
-from typing import Any, get_args
+from typing import Any
 
 import jax
 import numpy as np
@@ -16,7 +16,7 @@ from ..errors import SteadyError
 from ..model import NumpyModel, class_parameters
 from ..objectives import Objective
 
-_OBJECTIVES = {cls.__name__: cls for cls in get_args(Objective)}
+_OBJECTIVES = {cls.__name__: cls for cls in Objective.__subclasses__()}
 _TRUTHS = {"true": True, "false": False}
 REQUIRED = inspect.Parameter.empty
 

@@ -8,12 +8,12 @@ import numpy as np
 
 import steadyrl
 
-from ..contract import Contract
 from ..errors import SteadyError
+from ..jobs.result import Result
 from ..planning.job import Budget, Planner
-from ..runs.checkpoints import Out
-from ..runs.result import Result
-from ..runs.saving import device
+from ..spec import ModelSpec
+from ..storage.checkpoints import Out
+from ..storage.saving import device
 from . import report
 from .progress import showing_progress
 from .settings import suggestion
@@ -51,7 +51,7 @@ class Output:
         )
         others = [report.beside(value, row) for row in report.baselines(result.model, result.seed)]
         report.print_heading(f"{source}, {verb} by {method}")
-        report.print_values(Contract.of(result.model).objective, [own, *others])
+        report.print_values(ModelSpec.of(result.model).objective, [own, *others])
         effort = f"{result.samples:,} simulator calls in {duration(result.seconds)}"
         rules = "; ".join(row.rule for row in others if row.rule)
         facts = {"Heuristic": rules, **facts, "Effort": effort, "Saved in": str(self.folder or "")}

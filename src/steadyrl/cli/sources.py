@@ -16,11 +16,11 @@ from ..adapters.gymnax import from_gymnax
 from ..errors import SteadyError
 from ..model import Model, NumpyModel
 from ..problems import BUILT_IN
-from ..simulation.world import World
+from ..simulation.environment import Environment
 from .settings import arguments, parameters, split, suggestion, value_of
 
 _ENVIRONMENTS = {"gym": from_gymnasium, "gymnax": from_gymnax}
-_MODELS = Model | NumpyModel | World
+_MODELS = Model | NumpyModel | Environment
 
 
 @dataclass(frozen=True)

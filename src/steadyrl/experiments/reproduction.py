@@ -15,9 +15,9 @@ from matplotlib.figure import Figure
 
 from ..errors import SteadyError
 from ..files import write_whole, writing_to
-from ..runs.progress import Progress, Reporter
-from ..runs.saving import device, plain
+from ..jobs.progress import Progress, Reporter
 from ..simulation.managed import Arrays, Journal, request_key
+from ..storage.saving import device, plain
 from .claims import Finding
 from .curves import Curves, Data, join
 from .experiment import Experiment, Piece

@@ -6,10 +6,10 @@ it tries a range. Those here are reconstructed.
 
 from typing import Any
 
-from ..learning.conjugate import ConjPomdp
 from ..learning.learner import Learner
-from ..learning.networks import Mlp
-from ..learning.online import ActionGradientSmd, NaturalPomdp, OlPomdp, SmdPomdp
+from ..learning.published.conjugate import ConjPomdp
+from ..learning.published.online import ActionGradientSmd, NaturalPomdp, OlPomdp, SmdPomdp
+from ..networks.mlp import Mlp
 
 _LINEAR = Mlp.zeros((2, 2), output_bias=False)
 _SIMPLE: dict[str, Any] = {"network": _LINEAR, "trace_decay": 0.0}

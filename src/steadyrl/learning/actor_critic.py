@@ -12,8 +12,8 @@ import optax
 from jaxtyping import Array, PRNGKeyArray
 
 from ..errors import SteadyError, require_count
+from ..networks.mlp import Mlp, flatten
 from .learner import Diagnostics, Learner, require_within
-from .networks import Mlp, flatten
 from .replay import STRETCH, STRETCHES, Experience, Replay, advantages
 from .smd import MetaDescentState, smd
 from .task import FORESIGHT, Task, Transition

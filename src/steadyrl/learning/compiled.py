@@ -11,12 +11,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from .. import contract, xla
+from .. import spec, xla
+from ..arrays import select
 from ..model import Model
 from ..parallel import cpu_count
 from ..simulation.splitting import Fixed, Split
 from ..simulation.tracing import cast_like, explain_tracing, typed_step
-from .arrays import select
 from .batching import Batching, OneRun, RunsLast
 from .driver import Driver, Fault, Reading, Runs, as_key, compiled, reading, run_seed
 from .learner import Learner, PeriodicLearner, act
@@ -138,8 +138,8 @@ class Program(eqx.Module):
 
     def look(self, states: Any, episodes: Episodes) -> Scene:
         def describe(state: Any) -> tuple[Array, Array]:
-            seen = contract.observe(self.model, state)
-            return contract.features(self.model, seen), contract.allowed(self.model, seen)
+            seen = spec.observe(self.model, state)
+            return spec.features(self.model, seen), spec.allowed(self.model, seen)
 
         features, allowed = jax.vmap(describe)(states)
         inputs = self.task.inputs(features, episodes.memory, episodes.stage)

@@ -11,15 +11,15 @@ from jaxtyping import Float
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
+from ..approximation.rows import RowIndex
 from ..errors import SteadyError
-from ..interpolation.rows import RowIndex
+from ..networks.distributions import Softmax
+from ..networks.mlp import apply
 from ..objectives import Average, Discounted
 from ..policy import View
+from ..simulation.environment import Environment
+from ..simulation.environments import environment_of
 from ..simulation.simulator import Simulator
-from ..simulation.world import World
-from ..simulation.worlds import world_of
-from .distributions import Softmax
-from .networks import apply
 
 # Beyond these, a solve for every run at every point of a learning curve costs more than learning.
 _MOST_STATES, _MOST_PAIRS = 2000, 20_000
@@ -41,11 +41,11 @@ class Chain:
     discount: float  # 1 for a long-run average
 
     @classmethod
-    def of(cls, world: World) -> "Chain | None":
+    def of(cls, world: Environment) -> "Chain | None":
         """The chain of a small, discounted or average-reward model with `outcomes` and `starts`."""
-        contract = world.contract
-        listed = contract.has_outcomes and contract.has_starts and contract.num_actions
-        endless = isinstance(contract.objective, Average | Discounted)
+        spec = world.spec
+        listed = spec.has_outcomes and spec.has_starts and spec.num_actions
+        endless = isinstance(spec.objective, Average | Discounted)
         return _explore(world) if isinstance(world, Simulator) and listed and endless else None
 
     def probabilities(self, network: Any) -> Float[np.ndarray, "states actions"]:
@@ -87,7 +87,7 @@ class Chain:
 
 def exact_gradient(model: Any, network: Any) -> Any:
     """The gradient of a softmax policy's value on a finite model, as a tree like the network."""
-    chain = Chain.of(world_of(model))
+    chain = Chain.of(environment_of(model))
     if chain is None:
         raise SteadyError(
             "An exact gradient needs an Average or Discounted model with `outcomes` and `starts`, "
@@ -106,7 +106,7 @@ def _solve(system: Any, vector: np.ndarray) -> np.ndarray:
 
 def _explore(simulator: Simulator) -> Chain | None:
     """Search breadth first from the starting states, and give up on a large model."""
-    count, objective = simulator.contract.num_actions, simulator.contract.objective
+    count, objective = simulator.spec.num_actions, simulator.spec.objective
     index, (firsts, first_chances) = RowIndex(simulator.layout.width), simulator.starts()
     firsts, done, layers = index.add(firsts), 0, []
     while len(frontier := index.rows[done:]):
@@ -121,7 +121,7 @@ def _explore(simulator: Simulator) -> Chain | None:
     pairs, paid, endings, sources, targets, chances = map(np.concatenate, zip(*layers, strict=True))
     start, shape = np.bincount(firsts, first_chances, done), (done * count, done)
     moves = sparse.coo_array((chances, (sources, targets)), shape)
-    if isinstance(objective, Average):
+    if objective.continuing:
         restarts = sparse.coo_array(np.bincount(pairs, endings, shape[0])[:, None])
         moves = sparse.coo_array(moves + restarts @ sparse.coo_array(start[None]))
     rewards = np.bincount(pairs, paid, shape[0]).reshape(done, count)

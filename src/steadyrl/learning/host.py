@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from ..arrays import select
 from ..errors import SteadyError
-from ..simulation.world import Lanes, World
-from .arrays import select
+from ..simulation.environment import Environment, Lanes
 from .driver import Driver, Fault, Reading, Runs, as_key, compiled, reading, run_seed
 from .learner import Learner, act
 from .task import Episodes, Task, Transition
@@ -33,7 +33,7 @@ class HostDriver(Driver):
 
     group_size = workers = 1
 
-    def __init__(self, world: World, learner: Learner, task: Task, lanes: int) -> None:
+    def __init__(self, world: Environment, learner: Learner, task: Task, lanes: int) -> None:
         self.world, self.learner, self.task, self.lanes = world, learner, task, lanes
         self.chunk = max(_CHUNK // self.block_steps, 1)
         self._all = np.arange(lanes)

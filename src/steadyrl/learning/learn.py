@@ -10,22 +10,22 @@ import numpy as np
 
 from .. import xla
 from ..errors import SteadyError, as_count, require_count
+from ..jobs.progress import Progress, Reporter
 from ..model import Model
 from ..parallel import Executor, worker_pool
-from ..runs.checkpoints import Out, keeping
-from ..runs.progress import Progress, Reporter
-from ..runs.saving import Folder, device, plain
+from ..simulation.environments import environment_of
 from ..simulation.evaluation import Estimate, default_steps
 from ..simulation.managed import managed
 from ..simulation.returns import sample_returns
-from ..simulation.worlds import world_of
+from ..storage.checkpoints import Out, keeping
+from ..storage.saving import Folder, device, plain
 from .actor_critic import SmdActorCritic
 from .history import Snapshot
 from .learner import Learner
 from .policy import LearnedPolicy
 from .result import LearnResult
 from .runners import LocalRunner, RemoteRunner, Runner
-from .schedule import Standing, highest, train
+from .schedule import Checkpoint, highest, train
 from .training import Training
 
 # Noise is numbered by rounds of at least 64 steps, in 32 bits.
@@ -66,28 +66,28 @@ def learn(
     require_count("seed", seed, least=0)
     if steps > _MOST_STEPS:
         raise SteadyError(f"A run can take at most {_MOST_STEPS:,} steps, not {steps:,}.")
-    began, report, world = time.perf_counter(), progress or (lambda _: None), world_of(model)
+    began, report, world = time.perf_counter(), progress or (lambda _: None), environment_of(model)
     # The device decides how runs are grouped, and so how their state is laid out.
     settings = plain({"seed": seed, "steps": steps, "runs": runs, "device": device()})
     with (
         worker_pool(workers) as executor,
-        keeping(out, model, method, **settings) as keeper,
-        managed(world, executor, keeper.journal) as world,
+        keeping(out, model, method, **settings) as checkpointer,
+        managed(world, executor, checkpointer.journal) as world,
     ):
-        earlier = keeper.resume(world) or Standing()
+        earlier = checkpointer.resume(world) or Checkpoint()
         training, began = Training(model, world, method, steps, runs), began - earlier.seconds
         runner = _runner(model, training, seed, steps, runs, executor)
-        groups = train(runner, runs, earlier, keeper, report)
+        groups = train(runner, runs, earlier, checkpointer, report)
         history = [Snapshot.joined(at) for at in zip(*(g.history for g in groups), strict=True)]
         policies = [policy for group in groups for policy in training.policies(group)]
         last, samples = history[-1], history[-1].steps * runs
         policy = policies[highest(last.values, last.diverged)]
         if (value := earlier.value) is None:
             if len(groups) > len(earlier.finished):
-                keeper.keep(Standing(time.perf_counter() - began, groups), policy)
+                checkpointer.keep(Checkpoint(time.perf_counter() - began, groups), policy)
             report(Progress("measuring the policy", samples, 1.0))
             value = _measure(training, policy, seed)
-            keeper.keep(Standing(time.perf_counter() - began, groups, value=value), policy)
+            checkpointer.keep(Checkpoint(time.perf_counter() - began, groups, value=value), policy)
         result = LearnResult(
             policy=policy,
             policies=policies,
@@ -100,7 +100,7 @@ def learn(
             method=method,
             seed=seed,
         )
-        keeper.finish(result)
+        checkpointer.finish(result)
     if last.diverged.any():
         warnings.warn(
             f"{last.diverged.sum()} of {runs} runs diverged (see `diverged`). Lower the gains, or "
@@ -123,13 +123,13 @@ def _runner(
 
 
 def _runner_of_worker(model: Any, method: Learner, seed: int, steps: int, runs: int) -> LocalRunner:
-    return LocalRunner(Training(model, world_of(model), method, steps, runs), seed)
+    return LocalRunner(Training(model, environment_of(model), method, steps, runs), seed)
 
 
 def _measure(training: Training, policy: LearnedPolicy, seed: int) -> Estimate:
     """The value of the most likely action; with hidden state, of sampling if that is better."""
     world, chain = training.world, training.chain
-    hidden = world.contract.hidden_state is not False
+    hidden = world.spec.hidden_state is not False
     if chain:
         chances = chain.probabilities(policy.network)
         values = [chain.value(np.eye(chances.shape[1])[chances.argmax(1)]), chain.value(chances)]

@@ -9,7 +9,7 @@ import equinox as eqx
 from jaxtyping import Array, PRNGKeyArray
 
 from ..errors import SteadyError
-from .networks import apply
+from ..networks.mlp import apply
 from .task import Task, Transition
 
 

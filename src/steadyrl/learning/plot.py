@@ -16,7 +16,7 @@ def plot_learning(result: LearnResult) -> Figure:
     adaptive = history[-1].gains is not None
     figure = Figure(figsize=(10 if adaptive else 5.5, 4), layout="constrained")
     curve, *others = figure.subplots(1, 1 + adaptive, squeeze=False)[0]
-    title = f"{result.policy.observer.contract.name}, {type(result.method).__name__}"
+    title = f"{result.policy.observer.spec.name}, {type(result.method).__name__}"
     lost = f": {np.sum(~sound)} of {len(sound)} runs diverged" if not sound.all() else ""
     figure.suptitle(title + lost, parse_math=False)
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ..errors import SteadyError
+from ..networks.distributions import Softmax
+from ..networks.mlp import apply
 from ..policy import Observer, Policy, View
-from .distributions import Softmax
-from .networks import apply
 from .task import Task
 
 
@@ -29,7 +29,7 @@ class LearnedPolicy(Policy):
 
     @cached_property
     def task(self) -> Task:
-        return Task.of(self.observer.contract, self.features, remembers=self.remembers)
+        return Task.of(self.observer.spec, self.features, remembers=self.remembers)
 
     def initial_memory(self, count: int = 1) -> np.ndarray:
         return np.zeros((count, self.task.memory_size))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from jaxtyping import Bool
 
-from ..runs.result import Result
+from ..jobs.result import Result
 from .history import Snapshot
 from .policy import LearnedPolicy
 

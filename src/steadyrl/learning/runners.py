@@ -92,7 +92,7 @@ def resumed(runner: Runner, groups: Sequence[Group]) -> list[Group]:
     """Groups from a checkpoint, ready to go on."""
     if groups and not is_portable(runner.training):
         warnings.warn(
-            f"The state of {runner.training.world.contract.name} cannot be saved, so learning "
+            f"The state of {runner.training.world.spec.name} cannot be saved, so learning "
             "resumes at a new episode, and will not end exactly as an uninterrupted job would.",
             stacklevel=1,
         )

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..runs.checkpoints import Keeper
-from ..runs.progress import Progress, Reporter
+from ..jobs.progress import Progress, Reporter
 from ..simulation.evaluation import Estimate
+from ..storage.checkpoints import Checkpointer
 from .policy import LearnedPolicy
 from .runners import Runner, resumed
 from .training import Group, Training
@@ -18,7 +18,7 @@ from .training import Group, Training
 _INTERVAL, _SHARE = 2.0, 0.03
 
 
-class Standing(NamedTuple):
+class Checkpoint(NamedTuple):
     """A checkpoint of learning. Its groups are frozen."""
 
     seconds: float = 0.0
@@ -28,7 +28,7 @@ class Standing(NamedTuple):
 
 
 def train(
-    runner: Runner, runs: int, earlier: Standing, keeper: Keeper, report: Reporter
+    runner: Runner, runs: int, earlier: Checkpoint, checkpointer: Checkpointer, report: Reporter
 ) -> list[Group]:
     """All groups, finished and in order. Only this thread reports."""
     training, began, due = runner.training, time.perf_counter() - earlier.seconds, 0.0
@@ -43,8 +43,10 @@ def train(
         ended = [runner.freeze(group) for group in advanced if group.blocks == training.blocks]
         finished, blocks = finished + ended, blocks + _blocks(ended)
         if (now := time.perf_counter()) >= due:
-            frozen = [runner.freeze(group) for group in active if keeper.resumable]
-            keeper.keep(Standing(now - began, finished, frozen), best(training, finished + active))
+            frozen = [runner.freeze(group) for group in active if checkpointer.resumable]
+            checkpointer.keep(
+                Checkpoint(now - began, finished, frozen), best(training, finished + active)
+            )
             due = now + max(_INTERVAL, (time.perf_counter() - now) / _SHARE)
         done = blocks + _blocks(active)
         value = advanced[0].history[-1].mean if advanced[0].history else np.nan

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 
-from ..contract import Contract
-from ..objectives import Average, Discounted, FiniteHorizon, Objective, step_limit
-from . import memory
-from .arrays import namespace
-from .distributions import Distribution, Gaussian, Softmax
+from ..arrays import namespace
+from ..networks import memory
+from ..networks.distributions import Distribution, Gaussian, Softmax
+from ..objectives import Discounted, Objective
+from ..spec import ModelSpec
 
 # Where the objective has no discount and no near end, a critic looks about this far ahead.
 FORESIGHT = 100
@@ -51,29 +51,29 @@ class Task:
     remembers: bool = False
 
     @classmethod
-    def of(cls, contract: Contract, features: int, *, remembers: bool = False) -> "Task":
-        distribution = Softmax(contract.num_actions)
-        if contract.action_bounds is not None:
-            low, high = contract.action_bounds
+    def of(cls, spec: ModelSpec, features: int, *, remembers: bool = False) -> "Task":
+        distribution = Softmax(spec.num_actions)
+        if spec.action_bounds is not None:
+            low, high = spec.action_bounds
             distribution = Gaussian(
                 tuple(low.ravel().tolist()), tuple(high.ravel().tolist()), low.shape
             )
-        return cls(contract.objective, distribution, features, remembers)
+        return cls(spec.objective, distribution, features, remembers)
 
     @property
     def timed(self) -> bool:
         """Whether the policy is told the stage."""
-        return isinstance(self.objective, FiniteHorizon)
+        return self.objective.staged
 
     @property
     def continuing(self) -> bool:
         """Whether what is earned after a restart counts too."""
-        return isinstance(self.objective, Average)
+        return self.objective.continuing
 
     @cached_property
     def limit(self) -> int | None:
         """The number of steps after which an episode is restarted."""
-        limit = step_limit(self.objective)
+        limit = self.objective.limit
         if isinstance(self.objective, Discounted):
             limit = math.ceil(_DISCOUNTED_SPANS / (1 - self.objective.discount))
         return limit and min(limit, _LONGEST_EPISODE)
@@ -81,7 +81,7 @@ class Task:
     @cached_property
     def limit_is_final(self) -> bool:
         """Whether the limit ends what can be earned. A distant one is only a truncation."""
-        return self.timed or (step_limit(self.objective) or math.inf) <= FORESIGHT
+        return self.timed or (self.objective.limit or math.inf) <= FORESIGHT
 
     @property
     def discount(self) -> float:
@@ -105,10 +105,10 @@ class Task:
     def inputs(self, features: Any, memory: Any, stage: Any) -> Any:
         """The network's inputs: the features, the memory, and the time left if that matters."""
         xp, parts = namespace(features, stage), [features, memory]
-        if isinstance(self.objective, FiniteHorizon):
+        if self.objective.staged:
             # The reciprocal tells the last few stages apart, where policies change fastest.
-            left = (self.objective.horizon - stage)[..., None]
-            parts += [left / self.objective.horizon, 1 / (1 + left)]
+            left = (self.objective.stages - stage)[..., None]
+            parts += [left / self.objective.stages, 1 / (1 + left)]
         return xp.concatenate(parts, -1)
 
     def remember(self, before: Any, features: Any, choice: Any) -> Any:

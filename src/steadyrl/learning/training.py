@@ -7,10 +7,10 @@ from typing import Any
 import jax
 import numpy as np
 
+from ..arrays import select, take
 from ..errors import SteadyError
 from ..model import Model
-from ..simulation.world import World
-from .arrays import select, take
+from ..simulation.environment import Environment
 from .compiled import CompiledDriver
 from .driver import Driver, Fault, Runs
 from .exact import Chain
@@ -45,12 +45,14 @@ class Group:
 class Training:
     """A learner, a problem and a number of steps. It holds no state of any run."""
 
-    def __init__(self, model: Any, world: World, learner: Learner, steps: int, runs: int) -> None:
+    def __init__(
+        self, model: Any, world: Environment, learner: Learner, steps: int, runs: int
+    ) -> None:
         self.world = world
         lanes = world.open(learner.lanes, np.random.SeedSequence(0))
         features = lanes.view(np.arange(lanes.size)).features.shape[1]
-        remembers = learner.remembers and bool(world.contract.hidden_state)
-        self.task = task = Task.of(world.contract, features, remembers=remembers)
+        remembers = learner.remembers and bool(world.spec.hidden_state)
+        self.task = task = Task.of(world.spec, features, remembers=remembers)
         self.driver: Driver = (
             CompiledDriver(model, learner, task, runs)
             if isinstance(model, Model)
@@ -117,7 +119,7 @@ class Training:
     def _explain(self, group: Group, fault: Fault) -> LearningError:
         run = group.numbers[fault.run]
         message = (
-            f"Learning on {self.world.contract.name} stopped at step {fault.step:,} of run {run}: "
+            f"Learning on {self.world.spec.name} stopped at step {fault.step:,} of run {run}: "
             f"{fault.problem}. Mend the model. The error's `policy` is the last good one, from "
             f"step {group.blocks * self.driver.block_steps:,}."
         )

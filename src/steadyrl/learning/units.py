@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from .networks import standardise
+from ..networks.mlp import standardise
 from .task import Task, Transition
 
 # Moments cover about this many blocks, so that they move much more slowly than the networks.

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..errors import SteadyError
-from ..objectives import Average, step_limit
+from ..mdp.tabular import close, count_outcomes, solve_tabular, tables_kept
+from ..mdp.transitions import find_starts
 from ..simulation.evaluation import Estimate
 from ..simulation.simulator import draw_seeds
-from .branches import find_starts
 from .job import Job, Plan, Planner, Round
-from .tabular import close, count_outcomes, solve_closure, tables_kept
+from .table_policy import table_policy
 
 # Draws of `reset` that stand for the first states of a model without `starts`.
 _START_DRAWS = 65_536
@@ -34,48 +34,47 @@ class Exact(Planner):
     gigabytes: float = 2.0
 
     def solve(self, job: Job) -> Plan:
-        simulator, contract = job.simulator, job.simulator.contract
-        if not contract.has_outcomes:
+        simulator, spec = job.simulator, job.simulator.spec
+        if not spec.has_outcomes:
             raise SteadyError(
-                f"Exact planning needs {contract.name}.outcomes(state, action), which lists every "
+                f"Exact planning needs {spec.name}.outcomes(state, action), which lists every "
                 "result with its probability. Add it, or use the default method, which samples."
             )
         starts = find_starts(simulator, _START_DRAWS, job.rng(0))
         others = starts.states
-        if contract.has_sampler:
+        if spec.has_sampler:
             others = simulator.sample(draw_seeds(job.rng(1), _START_DRAWS))
         outcomes = count_outcomes(simulator, starts.states)
-        tables = _COPIES + tables_kept(contract.objective)
+        tables = _COPIES + tables_kept(spec.objective)
         per_action = outcomes * _TRANSITION + tables * _NUMBER
-        per_state = contract.num_actions * per_action + _COPIES * _NUMBER * simulator.layout.width
+        per_state = spec.num_actions * per_action + _COPIES * _NUMBER * simulator.layout.width
         most = int(self.gigabytes * 1e9 / per_state)
 
         def fits(states: int, depth: int) -> bool:
             job.report(f"listing states: {states:,} so far")
-            if job.seconds_left < 0 or states * contract.num_actions > (job.budget.calls or np.inf):
+            if job.seconds_left < 0 or states * spec.num_actions > (job.budget.calls or np.inf):
                 raise SteadyError(
                     "The budget is too small to list every state. Use the default method."
                 )
             return states <= most and depth <= _DEEPEST
 
-        closure = close(simulator, starts, others, None, fits)
-        if closure is None:
+        mdp = close(simulator, starts, others, None, fits)
+        if mdp is None:
             raise SteadyError(
-                f"{contract.name} has too many states to solve exactly: more than the {most:,} "
+                f"{spec.name} has too many states to solve exactly: more than the {most:,} "
                 f"that fit in {self.gigabytes:g} GB of memory, or new ones after {_DEEPEST:,} "
                 "steps. Use the default method, bound the state, or raise Exact(gigabytes=...)."
             )
-        job.report(f"solving {len(closure.states):,} states")
-        policy, values = solve_closure(simulator, closure)
+        job.report(f"solving {len(mdp.states):,} states")
+        solved, values = solve_tabular(simulator, mdp)
+        policy = table_policy(simulator, mdp, solved)
         # Sampled first states, episodes that are cut short, or a clock longer than the policy keeps
         # leave the value to simulation.
-        restarts = isinstance(contract.objective, Average) and closure.branches.ends.any()
-        alike = np.ptp(values[closure.start > 0]) <= 1e-6 * np.abs(values).max() and not restarts
-        known = (starts.exact or alike) and not closure.branches.truncates
+        restarts = spec.objective.continuing and mdp.branches.ends.any()
+        alike = np.ptp(values[mdp.start > 0]) <= 1e-6 * np.abs(values).max() and not restarts
+        known = (starts.exact or alike) and not mdp.branches.truncates
         stages = len(policy.stages)
-        known &= stages < tables_kept(contract.objective) or stages >= (
-            step_limit(contract.objective) or 1
-        )
-        value = Estimate.exact(float(closure.start @ values)) if known else None
-        only = Round(len(closure.states), simulator.calls, job.seconds, value)
-        return Plan(policy, (only,), f"solved all {len(closure.states):,} reachable states", value)
+        known &= stages < tables_kept(spec.objective) or stages >= (spec.objective.limit or 1)
+        value = Estimate.exact(float(mdp.start @ values)) if known else None
+        only = Round(len(mdp.states), simulator.calls, job.seconds, value)
+        return Plan(policy, (only,), f"solved all {len(mdp.states):,} reachable states", value)

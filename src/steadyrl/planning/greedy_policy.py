@@ -7,7 +7,6 @@ import numpy as np
 from jaxtyping import Float
 
 from ..errors import SteadyError, require_count
-from ..objectives import FiniteHorizon, step_limit
 from ..policy import Policy, View
 
 
@@ -40,11 +39,11 @@ class GreedyPolicy(Policy):
 
     def stage(self, time: int | None) -> int:
         """The stage to plan for. Only `FiniteHorizon` insists on a time."""
-        objective = self.observer.contract.objective
-        limit = step_limit(objective)
-        if time is None and isinstance(objective, FiniteHorizon):
+        objective = self.observer.spec.objective
+        limit = objective.limit
+        if time is None and objective.staged:
             raise SteadyError(
-                f"This policy depends on the stage: pass time=0 to {objective.horizon - 1}."
+                f"This policy depends on the stage: pass time=0 to {objective.stages - 1}."
             )
         if time is None or limit is None:
             return 0

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import SteadyError, as_count
+from ..jobs.progress import Progress, Reporter
 from ..policy import Policy
-from ..runs.checkpoints import Keeper
-from ..runs.progress import Progress, Reporter
 from ..simulation.evaluation import Estimate
 from ..simulation.simulator import Simulator
+from ..storage.checkpoints import Checkpointer
 from .greedy_policy import GreedyPolicy
 
 
@@ -32,7 +32,7 @@ class Budget:
             raise SteadyError(f"A budget's seconds must be positive, not {self.seconds!r}.")
 
 
-class Standing(NamedTuple):
+class Checkpoint(NamedTuple):
     """A checkpoint of planning."""
 
     calls: int = 0
@@ -48,15 +48,15 @@ class Job:
     seed: int
     budget: Budget
     reporter: Reporter | None
-    keeper: Keeper
+    checkpointer: Checkpointer
     acting: Callable[[GreedyPolicy], Policy]  # from a planned policy to one for the user's model
     started: float  # on the simulator's clock
     resumed: Any  # the state that an earlier process kept last, or None
 
     def keep(self, state: Any, best: GreedyPolicy | None) -> None:
         """Mark a point from which the job can go on, given only `state` as `resumed`."""
-        standing = Standing(self.simulator.calls, self.seconds, state)
-        self.keeper.keep(standing, best and self.acting(best))
+        standing = Checkpoint(self.simulator.calls, self.seconds, state)
+        self.checkpointer.keep(standing, best and self.acting(best))
 
     @property
     def seconds(self) -> float:

@@ -3,20 +3,20 @@
 from functools import partial
 from typing import Any, NamedTuple
 
-from ..contract import provides
 from ..errors import SteadyError, as_count, require_count
+from ..jobs.progress import Reporter
 from ..parallel import worker_pool
 from ..policy import Policy
-from ..runs.checkpoints import Out, keeping
-from ..runs.progress import Reporter
-from ..runs.saving import Folder, plain
+from ..simulation.environments import environment_of
 from ..simulation.evaluation import Estimate
 from ..simulation.managed import managed
 from ..simulation.simulator import Simulator
-from ..simulation.worlds import world_of
+from ..spec import provides
+from ..storage.checkpoints import Out, keeping
+from ..storage.saving import Folder, plain
 from .greedy_policy import GreedyPolicy
-from .job import Budget, Extrapolation, Job, Plan, Planner, Standing
-from .lavier import Lavier
+from .job import Budget, Checkpoint, Extrapolation, Job, Plan, Planner
+from .lavier.planner import Lavier
 from .measuring import measure
 from .result import PlanResult
 
@@ -63,14 +63,14 @@ def plan(
     settings = plain({"seed": seed, "budget": budget, "evaluation_steps": evaluation_steps})
     with (
         worker_pool(workers) as executor,
-        keeping(out, model, method, **settings) as keeper,
-        managed(simulator, executor, keeper.journal) as simulator,
+        keeping(out, model, method, **settings) as checkpointer,
+        managed(simulator, executor, checkpointer.journal) as simulator,
     ):
-        simulator.calls, seconds, state = keeper.resume(simulator) or Standing()
+        simulator.calls, seconds, state = checkpointer.resume(simulator) or Checkpoint()
         acting, started = partial(_acting, model), simulator.clock() - seconds
-        job = Job(simulator, seed, budget, progress, keeper, acting, started, state)
+        job = Job(simulator, seed, budget, progress, checkpointer, acting, started, state)
         result = _result(job, model, method, _measured(job, method, evaluation_steps))
-        keeper.finish(result)
+        checkpointer.finish(result)
     return result
 
 
@@ -120,25 +120,23 @@ def recasts(model: Any) -> bool:
 
 def plannable(model: Any) -> Simulator:
     """The model's simulator, or the reason why it cannot be planned on."""
-    world = world_of(model.planning_model() if recasts(model) else model)
-    contract = world.contract
-    if not isinstance(world, Simulator):
+    environment = environment_of(model.planning_model() if recasts(model) else model)
+    spec = environment.spec
+    if not isinstance(environment, Simulator):
         raise SteadyError(
-            f"{contract.name} cannot be put in a chosen state, which planning needs. Use `learn`."
+            f"{spec.name} cannot be put in a chosen state, which planning needs. Use `learn`."
         )
-    if not contract.num_actions:
+    if not spec.num_actions:
         raise SteadyError(
-            f"{contract.name} has continuous actions, and `plan` needs a finite set. Discretise: "
+            f"{spec.name} has continuous actions, and `plan` needs a finite set. Discretise: "
             "set num_actions = 11, say, and have `step` look its action up in "
             "linspace(low, high, 11). Or use `learn`."
         )
-    if contract.hidden_state is None:
+    if spec.hidden_state is None:
         raise SteadyError(
-            f"{contract.name} has `observe`. Set hidden_state = False if an observation tells all "
+            f"{spec.name} has `observe`. Set hidden_state = False if an observation tells all "
             "that matters about the state; otherwise set it to True, and use `learn`."
         )
-    if contract.hidden_state:
-        raise SteadyError(
-            f"{contract.name} has hidden state, which `plan` cannot use. Use `learn`."
-        )
-    return world
+    if spec.hidden_state:
+        raise SteadyError(f"{spec.name} has hidden state, which `plan` cannot use. Use `learn`.")
+    return environment

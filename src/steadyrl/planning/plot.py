@@ -9,10 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from ..objectives import FiniteHorizon, step_limit
 from ..simulation.simulator import Simulator, draw_seeds
-from .exploring import Straying, visit
 from .greedy_policy import GreedyPolicy
+from .lavier.exploration import EpsilonGreedy, visit
 
 if TYPE_CHECKING:
     from .result import PlanResult
@@ -69,13 +68,13 @@ def _plot_slice(axes: Axes, policy: GreedyPolicy) -> None:
     """The actions in states that the policy meets, over the two parts that best tell them."""
     simulator = policy.observer
     assert isinstance(simulator, Simulator)
-    rng, objective = np.random.default_rng(0), simulator.contract.objective
-    staged = isinstance(objective, FiniteHorizon)
-    steps = step_limit(objective) or _STEPS
+    rng, objective = np.random.default_rng(0), simulator.spec.objective
+    staged = objective.staged
+    steps = objective.limit or _STEPS
     starts = simulator.reset(draw_seeds(rng, max(_POINTS // steps, 8)))
     seen, taken = [], []
     for stage, states in enumerate(
-        visit(simulator, Straying(policy), starts, min(steps, _POINTS), rng)
+        visit(simulator, EpsilonGreedy(policy), starts, min(steps, _POINTS), rng)
     ):
         view = simulator.view(states)
         seen.append(np.column_stack([np.full(len(states), stage * staged), view.observations]))
@@ -88,7 +87,7 @@ def _plot_slice(axes: Axes, policy: GreedyPolicy) -> None:
     colours = colormaps["viridis"](np.linspace(0, 0.9, len(used)))
     axes.scatter(points[:, across], points[:, up], 12, colours[np.searchsorted(used, actions)])
     shown = np.unique(np.linspace(0, len(used) - 1, _MOST_LABELS).round().astype(int))
-    labels = [str(simulator.contract.action_values[action]) for action in used[shown]]
+    labels = [str(simulator.spec.action_values[action]) for action in used[shown]]
     patches = [Patch(color=colour) for colour in colours[shown]]
     axes.legend(patches, labels, title="action", loc="center left", bbox_to_anchor=(1, 0.5))
     axes.set(title="Policy in the states that it meets", xlabel=names[across], ylabel=names[up])

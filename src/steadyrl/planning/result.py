@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from ..runs.result import Result
+from ..jobs.result import Result
 from .greedy_policy import GreedyPolicy
 from .job import Extrapolation
 

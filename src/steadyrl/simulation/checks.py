@@ -7,16 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..contract import provides
 from ..errors import SteadyError
-from ..objectives import step_limit
 from ..policy import View
+from ..spec import provides
 from .agreement import disagreement, mean_disagreement
+from .environment import Environment
 from .host import HostSimulator
 from .layout import Rows
 from .rollouts import random_actions
-from .simulator import SimulatedLanes, Simulator, Transitions, draw_seeds
-from .world import World
+from .simulator import SimulatedLanes, Simulator, Steps, draw_seeds
 
 # The trial run: enough to get well away from the first states, and quick even in plain Python.
 _LANES, _STEPS = 64, 300
@@ -44,21 +43,21 @@ class _Trial:
     states: Rows  # the observations again, for a world that does not show its states
 
 
-def check(world: World, seed: int) -> Iterator[Finding]:
+def check(environment: Environment, seed: int) -> Iterator[Finding]:
     """One finding for each topic that applies. A model that cannot be run gets no further ones."""
-    yield _found("Shapes", _shapes, world)
+    yield _found("Shapes", _shapes, environment)
     try:
-        began, trial = time.perf_counter(), _run(world, seed)
+        began, trial = time.perf_counter(), _run(environment, seed)
     except SteadyError as error:
         yield Finding("Steps", False, str(error))
         return
     rate = len(trial.rewards) / (time.perf_counter() - began)
     yield Finding("Steps", True, _steps(trial))
-    yield _found("Seeds", _seeds, world, trial, seed)
-    if world.contract.num_actions:
-        yield Finding("Masks", True, _masks(world, trial))
-    if isinstance(world, Simulator):
-        yield from _simulator_findings(world, trial, np.random.default_rng(seed))
+    yield _found("Seeds", _seeds, environment, trial, seed)
+    if environment.spec.num_actions:
+        yield Finding("Masks", True, _masks(environment, trial))
+    if isinstance(environment, Simulator):
+        yield from _simulator_findings(environment, trial, np.random.default_rng(seed))
     else:
         yield Finding("Speed", True, f"{rate:,.0f} steps a second.")
 
@@ -66,12 +65,12 @@ def check(world: World, seed: int) -> Iterator[Finding]:
 def _simulator_findings(
     simulator: Simulator, trial: _Trial, rng: np.random.Generator
 ) -> Iterator[Finding]:
-    contract = simulator.contract
+    spec = simulator.spec
     batched = isinstance(simulator, HostSimulator) and provides(simulator.model, "step_batch")
     for topic, applies, test in [
-        ("outcomes", contract.has_outcomes, _outcomes),
-        ("starts", contract.has_starts, _starts),
-        ("sample_state", contract.has_sampler, _sampled_states),
+        ("outcomes", spec.has_outcomes, _outcomes),
+        ("starts", spec.has_starts, _starts),
+        ("sample_state", spec.has_sampler, _sampled_states),
         ("step_batch", batched, _batches),
         ("Speed", True, _speed),
     ]:
@@ -86,16 +85,16 @@ def _found(topic: str, test: Callable[..., str], *arguments: object) -> Finding:
         return Finding(topic, False, str(error))
 
 
-def _run(world: World, seed: int) -> _Trial:
-    lanes, rng = world.open(_LANES, np.random.SeedSequence(seed)), np.random.default_rng(seed)
+def _run(environment: Environment, seed: int) -> _Trial:
+    lanes, rng = environment.open(_LANES, np.random.SeedSequence(seed)), np.random.default_rng(seed)
     every, ages, ticks = np.arange(lanes.size), np.zeros(lanes.size, int), []
     for _ in range(_STEPS):
         view = lanes.view(every)
         states = lanes.states.copy() if isinstance(lanes, SimulatedLanes) else view.observations
-        actions = _random_actions(world, view, rng)
+        actions = _random_actions(environment, view, rng)
         rewards, terminated, truncated = lanes.step(every, actions)
         ages += 1
-        ended = terminated | truncated | (ages == step_limit(world.contract.objective))
+        ended = terminated | truncated | (ages == environment.spec.objective.limit)
         ticks.append((view.observations, view.allowed, actions, rewards, ended, states))
         if ended.any():
             lanes.restart(every[ended])
@@ -103,22 +102,22 @@ def _run(world: World, seed: int) -> _Trial:
     return _Trial(*map(np.concatenate, zip(*ticks, strict=True)))
 
 
-def _random_actions(world: World, view: View, rng: np.random.Generator) -> np.ndarray:
-    if world.contract.action_bounds is None:
+def _random_actions(environment: Environment, view: View, rng: np.random.Generator) -> np.ndarray:
+    if environment.spec.action_bounds is None:
         return random_actions(view.allowed, rng)
-    low, high = world.contract.action_bounds
+    low, high = environment.spec.action_bounds
     return rng.uniform(low, high, (len(view.allowed), *low.shape))
 
 
-def _shapes(world: World) -> str:
-    contract, layout = world.contract, world.observation_layout
-    features = world.describe(layout.gather([layout.example]))[0].shape[1]
-    count = contract.num_actions
+def _shapes(environment: Environment) -> str:
+    spec, layout = environment.spec, environment.observation_layout
+    features = environment.describe(layout.gather([layout.example]))[0].shape[1]
+    count = spec.num_actions
     actions = f"There are {count} actions." if count else "Actions are continuous."
     names = layout.names if layout.width <= 8 else [*layout.names[:6], "…", layout.names[-1]]
     return (
         f"An observation is ({', '.join(names)}), with {features} features. "
-        f"{actions} The objective is {contract.objective}."
+        f"{actions} The objective is {spec.objective}."
     )
 
 
@@ -131,8 +130,8 @@ def _steps(trial: _Trial) -> str:
     )
 
 
-def _seeds(world: World, trial: _Trial, seed: int) -> str:
-    again = _run(world, seed)
+def _seeds(environment: Environment, trial: _Trial, seed: int) -> str:
+    again = _run(environment, seed)
     if not (np.array_equal(trial.states, again.states) and (trial.rewards == again.rewards).all()):
         raise SteadyError(
             "The same seed gave different steps. Draw all random numbers from the generator that "
@@ -141,11 +140,11 @@ def _seeds(world: World, trial: _Trial, seed: int) -> str:
     return "The same seed gives the same steps."
 
 
-def _masks(world: World, trial: _Trial) -> str:
+def _masks(environment: Environment, trial: _Trial) -> str:
     if trial.allowed.all():
         return "Every action was allowed everywhere."
     counts = trial.allowed.sum(1)
-    never = [str(world.contract.action_values[a]) for a in np.flatnonzero(~trial.allowed.any(0))]
+    never = [str(environment.spec.action_values[a]) for a in np.flatnonzero(~trial.allowed.any(0))]
     unseen = f" These were never allowed: {', '.join(never)}." if never else ""
     return f"From {counts.min()} to {counts.max()} actions were allowed in each state.{unseen}"
 
@@ -158,7 +157,7 @@ def _pairs(trial: _Trial, rng: np.random.Generator) -> Iterator[tuple[Rows, np.n
 
 
 def _step_disagreement(
-    simulator: Simulator, drawn: Transitions, listed: Transitions, chances: np.ndarray
+    simulator: Simulator, drawn: Steps, listed: Steps, chances: np.ndarray
 ) -> str | None:
     # A listed reward may be the mean of a noisy one, so only the means of rewards must agree.
     rewards = mean_disagreement(
@@ -211,6 +210,6 @@ def _speed(simulator: Simulator, trial: _Trial, rng: np.random.Generator) -> str
     return f"{float(f'{steps / seconds:.2g}'):,.0f} steps a second."
 
 
-def _only(steps: Transitions) -> Transitions:
+def _only(steps: Steps) -> Steps:
     """The steps of a batch's only pair."""
-    return Transitions(*(part[0] for part in steps))
+    return Steps(*(part[0] for part in steps))

@@ -8,13 +8,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .. import contract
-from ..contract import Contract
+from .. import spec
 from ..errors import SteadyError
 from ..model import Model, Step
 from ..policy import View
+from ..spec import ModelSpec
 from .layout import Layout, Rows
-from .simulator import Seeds, Simulator, Transitions
+from .simulator import Seeds, Simulator, Steps
 from .splitting import Fixed, Split
 from .tracing import cast_like, example_action, explain_tracing, typed_step, zeros_of
 
@@ -31,14 +31,14 @@ class CompiledSimulator(Simulator):
     speed = 1e7
 
     def __init__(self, model: Model) -> None:
-        self.model, self.contract = model, Contract.of(model)
+        self.model, self.spec = model, ModelSpec.of(model)
         self._arrays, self._fixed, example = Split.of(model)
-        self._action = example_action(self.contract)
+        self._action = example_action(self.spec)
         self.layout = self.observation_layout = Layout(example)
-        if self.contract.observes:
+        if self.spec.observes:
             seen = jax.eval_shape(partial(_observe, self._fixed.join(self._arrays)), example)
             self.observation_layout = Layout(zeros_of(seen))
-        self._plain = not any(contract.provides(model, name) for name in ("features", "allowed"))
+        self._plain = not any(spec.provides(model, name) for name in ("features", "allowed"))
 
     def __reduce__(self) -> tuple:
         # A policy is pickled with its simulator, and Equinox's tree structures do not survive that.
@@ -52,10 +52,10 @@ class CompiledSimulator(Simulator):
         states, probabilities = self.model.starts()  # type: ignore[attr-defined]
         return self.layout.read(states), np.asarray(probabilities, float)
 
-    def raw_step(self, seeds: Seeds, states: Rows, actions: np.ndarray) -> Transitions:
+    def raw_step(self, seeds: Seeds, states: Rows, actions: np.ndarray) -> Steps:
         return self._packed(self._run(_step, [_key_data(seeds), *self._pairs(states, actions)]))
 
-    def raw_branch(self, seeds: Seeds, states: Rows, actions: np.ndarray) -> Transitions:
+    def raw_branch(self, seeds: Seeds, states: Rows, actions: np.ndarray) -> Steps:
         pairs = self._pairs(states, actions)
         tiles = [
             self._run(_branch, pairs, _padded(_key_data(seeds), start, _SEEDS), size=_SMALL // 4)
@@ -64,7 +64,7 @@ class CompiledSimulator(Simulator):
         steps = jax.tree.map(lambda *parts: np.concatenate(parts, 1)[:, : len(seeds)], *tiles)
         return self._packed(steps)
 
-    def raw_outcomes(self, states: Rows, actions: np.ndarray) -> tuple[Transitions, np.ndarray]:
+    def raw_outcomes(self, states: Rows, actions: np.ndarray) -> tuple[Steps, np.ndarray]:
         steps, probabilities = self._run(_outcomes, self._pairs(states, actions), size=_SMALL)
         return self._packed(steps), probabilities.astype(float)
 
@@ -73,7 +73,7 @@ class CompiledSimulator(Simulator):
 
     def describe(self, observations: Rows) -> tuple[np.ndarray, np.ndarray]:
         if self._plain:
-            return observations, np.ones((len(observations), self.contract.num_actions), bool)
+            return observations, np.ones((len(observations), self.spec.num_actions), bool)
         features, allowed = self._run(_describe, [self.observation_layout.unpack(observations)])
         return features.astype(float), allowed
 
@@ -85,9 +85,9 @@ class CompiledSimulator(Simulator):
     def _pairs(self, states: Rows, actions: np.ndarray) -> list[Any]:
         return [self.layout.unpack(states), actions.astype(self._action.dtype)]
 
-    def _packed(self, steps: Step) -> Transitions:
+    def _packed(self, steps: Step) -> Steps:
         states = self.layout.pack(steps.state, steps.reward.ndim)
-        return Transitions(states, steps.reward.astype(float), steps.terminated, steps.truncated)
+        return Steps(states, steps.reward.astype(float), steps.terminated, steps.truncated)
 
     def _run(self, kernel: Callable, batches: list[Any], *shared: Any, size: int = 0) -> Any:
         call = partial(_call, kernel, self._fixed, self._arrays, shared)
@@ -147,7 +147,7 @@ def _branch(model: Model, state: Any, action: jax.Array, keys: jax.Array) -> Ste
 
 
 def _outcomes(model: Any, state: Any, action: jax.Array) -> tuple[Step, jax.Array]:
-    (after, *rest), probabilities = contract.as_outcomes(model, model.outcomes(state, action))
+    (after, *rest), probabilities = spec.as_outcomes(model, model.outcomes(state, action))
     probabilities = jnp.asarray(probabilities, float)
     shapes = [jnp.shape(leaf)[:1] for leaf in jax.tree.leaves(after)]
     shapes += [jnp.shape(part) or probabilities.shape for part in rest]
@@ -163,8 +163,8 @@ def _outcomes(model: Any, state: Any, action: jax.Array) -> tuple[Step, jax.Arra
 
 
 def _observe(model: Model, state: Any) -> Any:
-    return contract.observe(model, state)
+    return spec.observe(model, state)
 
 
 def _describe(model: Model, observation: Any) -> tuple[jax.Array, jax.Array]:
-    return contract.features(model, observation), contract.allowed(model, observation)
+    return spec.features(model, observation), spec.allowed(model, observation)

@@ -11,11 +11,11 @@ from scipy.special import stdtrit
 from ..errors import SteadyError, as_count, require_count
 from ..parallel import worker_pool
 from ..policy import Policy
+from .environment import Environment
+from .environments import environment_of
 from .managed import Journal, managed
 from .returns import Returns, sample_returns
 from .rules import as_policy
-from .world import World
-from .worlds import world_of
 
 # By default a policy is simulated for about a second's worth of steps, within these limits.
 _FEWEST_STEPS, _MOST_STEPS = 50_000, 500_000
@@ -128,11 +128,11 @@ def compare(
     """`evaluate` several named policies under the same noise, which sharpens their differences."""
     if not isinstance(policies, Mapping) or not policies:
         raise SteadyError('compare needs policies by name, as in {"mine": policy, "rule": rule}.')
-    world = world_of(model)
+    environment = environment_of(model)
     require_count("seed", seed, least=0)
-    runnable = [as_policy(world, policy) for policy in policies.values()]
-    steps = default_steps(world, *runnable) if steps is None else as_count("steps", steps)
-    with worker_pool(workers) as executor, managed(world, executor, Journal()) as shared:
+    runnable = [as_policy(environment, policy) for policy in policies.values()]
+    steps = default_steps(environment, *runnable) if steps is None else as_count("steps", steps)
+    with worker_pool(workers) as executor, managed(environment, executor, Journal()) as shared:
         noise = np.random.SeedSequence(seed)
         returns = sample_returns(shared, runnable, noise, steps, sample=sample)
     estimates = (Estimate.of(r, _form(p, sample)) for r, p in zip(returns, runnable, strict=True))
@@ -141,9 +141,9 @@ def compare(
     )
 
 
-def default_steps(world: World, *policies: Policy) -> int:
+def default_steps(environment: Environment, *policies: Policy) -> int:
     affordable = _THINKING_SECONDS / max([1e-9, *(policy.cost for policy in policies)])
-    return int(max(min(world.speed, affordable, _MOST_STEPS), _FEWEST_STEPS))
+    return int(max(min(environment.speed, affordable, _MOST_STEPS), _FEWEST_STEPS))
 
 
 def _form(policy: Policy, sample: bool) -> str:

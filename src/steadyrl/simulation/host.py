@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from .. import contract
-from ..contract import Contract, as_outcomes, as_step, provides
+from .. import spec
 from ..errors import SteadyError
 from ..model import NumpyModel
+from ..spec import ModelSpec, as_outcomes, as_step, provides
 from .layout import MISFITS, Layout, Rows
-from .simulator import Seeds, Simulator, Transitions
+from .simulator import Seeds, Simulator, Steps
 
 # A call of `step_batch` costs about as much as this many calls of `step`.
 _FEWEST_BATCHED = 8
@@ -24,10 +24,10 @@ class HostSimulator(Simulator):
 
     def __init__(self, model: NumpyModel) -> None:
         self.model: Any = model
-        self.contract = Contract.of(model)
+        self.spec = ModelSpec.of(model)
         first = model.reset(np.random.default_rng(0))
         self.layout = Layout(copy.deepcopy(first))
-        self.observation_layout = Layout(contract.observe(model, copy.deepcopy(first)))
+        self.observation_layout = Layout(spec.observe(model, copy.deepcopy(first)))
         self._reusing: set[str] = set()  # the methods that return one buffer again and again
 
     def raw_draw(self, method: str, seeds: Seeds) -> Rows:
@@ -38,7 +38,7 @@ class HostSimulator(Simulator):
         states, probabilities = self.model.starts()
         return self.layout.read(states), np.asarray(probabilities, float)
 
-    def raw_step(self, seeds: Seeds, states: Rows, actions: np.ndarray) -> Transitions:
+    def raw_step(self, seeds: Seeds, states: Rows, actions: np.ndarray) -> Steps:
         results = self._each("step", states, actions, seeds)
         steps = [as_step(self.model, result) for result in results]
         after, rewards, terminated, truncated = zip(*steps, strict=True) if steps else [()] * 4
@@ -54,13 +54,13 @@ class HostSimulator(Simulator):
                 "reward must be one number, and the state must not change shape from "
                 f"{self.layout.show_example()}."
             ) from None
-        return Transitions(rows, numbers, ended, np.array(truncated, bool))
+        return Steps(rows, numbers, ended, np.array(truncated, bool))
 
-    def raw_branch(self, seeds: Seeds, states: Rows, actions: np.ndarray) -> Transitions:
+    def raw_branch(self, seeds: Seeds, states: Rows, actions: np.ndarray) -> Steps:
         if len(states) < _FEWEST_BATCHED or not provides(self.model, "step_batch"):
             return super().raw_branch(seeds, states, actions)
         batches = [self._step_together(rng, states, actions) for rng in _generators(seeds)]
-        steps = Transitions(*(np.stack(part, 1) for part in zip(*batches, strict=True)))
+        steps = Steps(*(np.stack(part, 1) for part in zip(*batches, strict=True)))
         alone = super().raw_branch(seeds[:_COMPARED_SEEDS], states[-1:], actions[-1:])
         for batched, single in zip(steps, alone, strict=True):
             if not np.allclose(batched[-1:, :_COMPARED_SEEDS], single, equal_nan=True):
@@ -71,11 +71,11 @@ class HostSimulator(Simulator):
                 )
         return steps
 
-    def raw_outcomes(self, states: Rows, actions: np.ndarray) -> tuple[Transitions, np.ndarray]:
+    def raw_outcomes(self, states: Rows, actions: np.ndarray) -> tuple[Steps, np.ndarray]:
         results = self._each("outcomes", states, actions)
         listed = [as_outcomes(self.model, result) for result in results]
         shape = len(listed), max((len(chances) for _, chances in listed), default=1)
-        steps = Transitions(
+        steps = Steps(
             np.zeros((*shape, self.layout.width)), np.zeros(shape), *np.zeros((2, *shape), bool)
         )
         probabilities = np.zeros(shape)
@@ -97,14 +97,14 @@ class HostSimulator(Simulator):
 
     def describe(self, observations: Rows) -> tuple[np.ndarray, np.ndarray]:
         count, items = len(observations), self.observation_layout.items
-        features, allowed = observations, np.ones((count, self.contract.num_actions), bool)
+        features, allowed = observations, np.ones((count, self.spec.num_actions), bool)
         if count and provides(self.model, "features"):
             described = self._results("features", lambda: [items(observations)])
             features = self._gather(Layout(described[0]), described, "features")
         if count and provides(self.model, "allowed"):
             masks = self._results("allowed", lambda: [items(observations)])
             for shape in {(len(mask),) if hasattr(mask, "__len__") else () for mask in masks}:
-                contract.check_mask_shape(self.model, shape, self.contract.num_actions)
+                spec.check_mask_shape(self.model, shape, self.spec.num_actions)
             allowed = np.array(masks, bool)
         return features, allowed
 
@@ -142,12 +142,10 @@ class HostSimulator(Simulator):
         self._reusing.add(method)
         return self._results(method, arguments, name_call)
 
-    def _step_together(
-        self, rng: np.random.Generator, states: Rows, actions: np.ndarray
-    ) -> Transitions:
+    def _step_together(self, rng: np.random.Generator, states: Rows, actions: np.ndarray) -> Steps:
         result = self.model.step_batch(rng, self.layout.unpack(states), actions.copy())
         after, *rest = as_step(self.model, result)
-        steps = Transitions(
+        steps = Steps(
             np.empty_like(states), np.empty(len(states)), *np.empty((2, len(states)), bool)
         )
         try:
@@ -156,7 +154,7 @@ class HostSimulator(Simulator):
                 table[:] = part
         except MISFITS as error:
             raise SteadyError(
-                f"{self.contract.name}.step_batch must return a Step with one state and reward for "
+                f"{self.spec.name}.step_batch must return a Step with one state and reward for "
                 f"each of the {len(states)} that it is given, on the first axis ({error})."
             ) from None
         steps.states[steps.terminated] = 0
@@ -175,7 +173,7 @@ class HostSimulator(Simulator):
             return layout.gather(items)
         except MISFITS as error:
             raise SteadyError(
-                f"{self.contract.name}.{method} must always return something shaped like "
+                f"{self.spec.name}.{method} must always return something shaped like "
                 f"{layout.show_example()}, but it changes shape ({error})."
             ) from None
 

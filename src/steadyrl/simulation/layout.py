@@ -11,8 +11,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from ..approximation.rows import Rows
 from ..errors import SteadyError
-from ..interpolation.rows import Rows
 
 
 class Layout:

@@ -14,12 +14,12 @@ from typing import Any
 
 import numpy as np
 
-from ..contract import provides
 from ..parallel import Executor
+from ..spec import provides
+from .environment import Environment
 from .host import HostSimulator
 from .layout import Rows
-from .simulator import Seeds, Transitions
-from .world import World
+from .simulator import Seeds, Steps
 
 Arrays = dict[str, np.ndarray]
 Columns = Sequence[np.ndarray]
@@ -77,18 +77,18 @@ class ManagedSimulator(HostSimulator):
     def raw_draw(self, method: str, seeds: Seeds) -> Rows:
         return self._answer(method, partial(_draw, method), [seeds])[0]
 
-    def raw_step(self, seeds: Seeds, states: Rows, actions: np.ndarray) -> Transitions:
-        return Transitions(*self._answer("step", HostSimulator.raw_step, [seeds, states, actions]))
+    def raw_step(self, seeds: Seeds, states: Rows, actions: np.ndarray) -> Steps:
+        return Steps(*self._answer("step", HostSimulator.raw_step, [seeds, states, actions]))
 
-    def raw_branch(self, seeds: Seeds, states: Rows, actions: np.ndarray) -> Transitions:
+    def raw_branch(self, seeds: Seeds, states: Rows, actions: np.ndarray) -> Steps:
         if not provides(self.model, "step_batch"):
             return super().raw_branch(seeds, states, actions)
         by_seed = self._answer(f"branch {len(states)}", _branch, [seeds], states, actions)
-        return Transitions(*(np.ascontiguousarray(part.swapaxes(0, 1)) for part in by_seed))
+        return Steps(*(np.ascontiguousarray(part.swapaxes(0, 1)) for part in by_seed))
 
-    def raw_outcomes(self, states: Rows, actions: np.ndarray) -> tuple[Transitions, np.ndarray]:
+    def raw_outcomes(self, states: Rows, actions: np.ndarray) -> tuple[Steps, np.ndarray]:
         *steps, probabilities = self._answer("outcomes", _outcomes, [states, actions])
-        return Transitions(*steps), probabilities
+        return Steps(*steps), probabilities
 
     def _answer(self, kind: str, compute: Callable, rows: Columns, *whole: np.ndarray) -> Columns:
         """`compute(simulator, *rows, *whole)`, a piece of the rows at a time."""
@@ -136,15 +136,15 @@ class ManagedSimulator(HostSimulator):
 
 
 @contextmanager
-def managed(world: World, workers: Executor, journal: Journal) -> Iterator[Any]:
+def managed(environment: Environment, workers: Executor, journal: Journal) -> Iterator[Any]:
     """The world for one job. Compiled simulators are quicker than a disk or a network."""
-    if isinstance(world, HostSimulator) and (workers.remote or journal.remembers):
-        world = ManagedSimulator(world.model, workers, journal)
-    world.workers = workers
+    if isinstance(environment, HostSimulator) and (workers.remote or journal.remembers):
+        environment = ManagedSimulator(environment.model, workers, journal)
+    environment.workers = workers
     try:
-        yield world
+        yield environment
     finally:
-        world.release()
+        environment.release()
 
 
 def _timed(own: Any, compute: Callable, whole: Columns, rows: Columns) -> tuple[Columns, float]:

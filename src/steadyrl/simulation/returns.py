@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..objectives import Average, Discounted, step_limit
+from ..objectives import Discounted
 from ..policy import Policy
+from .environment import Environment, Lanes
 from .rollouts import roll
-from .world import Lanes, World
 
 # A discounted episode is followed until this much weight is left. The rest is filled in at the
 # rate of its second half, so the bias is a small part even of that.
@@ -34,7 +34,7 @@ class Returns(NamedTuple):
 
 
 def sample_returns(
-    world: World,
+    environment: Environment,
     policies: list[Policy],
     seed: np.random.SeedSequence,
     steps: int,
@@ -48,8 +48,11 @@ def sample_returns(
     A long-run average that has not settled is followed for up to `patience` times as long. A
     discounted episode is followed until `weight_left`.
     """
-    objective = world.contract.objective
-    length, endless = episode_length(world, steps, weight_left), isinstance(objective, Discounted)
+    objective = environment.spec.objective
+    length, endless = (
+        episode_length(environment, steps, weight_left),
+        isinstance(objective, Discounted),
+    )
     waves: list[list[Returns]] = []
     spent = count = 0
     wanted = max(steps // (length + endless), 2)
@@ -58,9 +61,9 @@ def sample_returns(
         noise, choices = seed.spawn(2)
         wave = []
         for policy in policies:
-            lanes = world.open(min(wanted, _MOST_LANES), noise)
+            lanes = environment.open(min(wanted, _MOST_LANES), noise)
             rng = np.random.default_rng(choices) if sample else None
-            if isinstance(objective, Average):
+            if objective.continuing:
                 wave.append(_average(lanes, policy, rng, length, patience))
             else:
                 wave.append(_total(lanes, policy, rng, length, objective.discount, endless))
@@ -71,12 +74,12 @@ def sample_returns(
     return [_joined(parts) for parts in zip(*waves, strict=True)]
 
 
-def episode_length(world: World, steps: int, weight_left: float = _WEIGHT_LEFT) -> int:
+def episode_length(environment: Environment, steps: int, weight_left: float = _WEIGHT_LEFT) -> int:
     """How long one lane is followed, given `steps` for all of them."""
-    objective = world.contract.objective
-    if isinstance(objective, Average):
+    objective = environment.spec.objective
+    if objective.continuing:
         return int(np.clip(steps // _AVERAGE_LANES, _SHORTEST_AVERAGE, _AVERAGE_LENGTH))
-    if limit := step_limit(objective):
+    if limit := objective.limit:
         return limit
     needed = math.log(weight_left) / math.log(max(objective.discount, weight_left))
     return min(math.ceil(needed), _LONGEST)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..policy import Policy, View
-from .world import Lanes, Which
+from .environment import Lanes, Which
 
 
 class Tick(NamedTuple):

@@ -12,7 +12,7 @@ import numpy as np
 from ..errors import SteadyError
 from ..policy import Policy, View
 from .compiled import CompiledSimulator, in_fixed_sizes
-from .world import World
+from .environment import Environment
 
 # A rule is compiled once it has agreed with its compiled form on this many observations, so
 # that one which draws its own random numbers, or keeps count, stays in Python.
@@ -22,15 +22,15 @@ _AGREEMENTS = 256
 class Rule(Policy):
     """Calls `function(observation)`, or `function(observation, time)` if it has that parameter."""
 
-    def __init__(self, world: World, function: Callable[..., Any]) -> None:
-        self.observer = self._world = world
+    def __init__(self, environment: Environment, function: Callable[..., Any]) -> None:
+        self.observer = self._world = environment
         timed = "time" in inspect.signature(function).parameters or _required(function) == 2
         if "time" in inspect.signature(function).parameters:
             self._call = lambda observation, time: function(observation, time=time)
         else:
             self._call = function if timed else lambda observation, _: function(observation)
         self._compiled = None
-        if isinstance(world, CompiledSimulator):
+        if isinstance(environment, CompiledSimulator):
             one = lambda time, observation: jnp.asarray(self._call(observation, time))  # noqa: E731
             self._compiled = jax.jit(jax.vmap(one, (None, 0)))
         self._agreed = 0
@@ -59,13 +59,13 @@ class Rule(Policy):
             return None
 
     def _checked(self, view: View, actions: np.ndarray) -> np.ndarray:
-        contract, count = self._world.contract, len(actions)
-        low, high = contract.action_bounds or (np.array(0), np.array(contract.num_actions - 1))
+        spec, count = self._world.spec, len(actions)
+        low, high = spec.action_bounds or (np.array(0), np.array(spec.num_actions - 1))
         if actions.dtype.kind not in "biuf" or actions.size != count * low.size:
             raise SteadyError(f"The policy must return one action, but gave {actions[0]!r}.")
         actions = actions.reshape(count, *low.shape)
         inside = ((low <= actions) & (actions <= high)).reshape(count, -1).all(1)
-        if contract.action_bounds is not None:
+        if spec.action_bounds is not None:
             self._require(
                 np.all(np.isfinite(actions).reshape(count, -1), axis=1), view, actions, "finite"
             )
@@ -92,7 +92,7 @@ def _required(function: Callable[..., Any]) -> int:
     )
 
 
-def as_policy(world: World, policy: Any) -> Policy:
+def as_policy(environment: Environment, policy: Any) -> Policy:
     """`policy` itself if it fits the world, or a `Rule` for a plain function."""
     if not isinstance(policy, Policy):
         if not callable(policy):
@@ -100,16 +100,16 @@ def as_policy(world: World, policy: Any) -> Policy:
                 "A policy is a result's `.policy` or a function of one observation, not "
                 f"{type(policy).__name__}."
             )
-        return Rule(world, policy)
-    wanted, found = _interface(world), _interface(policy.observer)
+        return Rule(environment, policy)
+    wanted, found = _interface(environment), _interface(policy.observer)
     if wanted != found:
         raise SteadyError(
-            f"This policy is for {policy.observer.contract.name}, with {found}, and does not fit "
-            f"{world.contract.name}, with {wanted}."
+            f"This policy is for {policy.observer.spec.name}, with {found}, and does not fit "
+            f"{environment.spec.name}, with {wanted}."
         )
     return policy
 
 
-def _interface(world: Any) -> str:
-    actions = world.contract.num_actions or "continuous"
-    return f"{actions} actions and observations of {world.observation_layout.width} numbers"
+def _interface(environment: Any) -> str:
+    actions = environment.spec.num_actions or "continuous"
+    return f"{actions} actions and observations of {environment.observation_layout.width} numbers"

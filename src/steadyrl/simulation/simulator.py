@@ -9,8 +9,8 @@ from jaxtyping import Bool, Float, UInt64
 
 from ..errors import SteadyError
 from ..policy import View
+from .environment import Environment, Outcome, Which
 from .layout import Layout, Rows
-from .world import Outcome, Which, World
 
 # One seed fixes all the noise of one call to the model.
 Seeds = UInt64[np.ndarray, " n"]
@@ -25,7 +25,7 @@ def draw_seeds(rng: np.random.Generator, count: int) -> Seeds:
     return rng.bit_generator.random_raw(count)
 
 
-class Transitions(NamedTuple):
+class Steps(NamedTuple):
     """A batch of steps. The rows of terminated steps hold zeros."""
 
     states: Float[np.ndarray, "*batch width"]
@@ -34,7 +34,7 @@ class Transitions(NamedTuple):
     truncated: Bool[np.ndarray, "*batch"]
 
 
-class Simulator(World):
+class Simulator(Environment):
     """Calls a model on batches of states, and checks what comes back.
 
     Subclasses implement the methods that start with `raw_`, for one way of writing a model.
@@ -50,20 +50,20 @@ class Simulator(World):
     def raw_starts(self) -> tuple[Rows, np.ndarray]: ...
 
     @abstractmethod
-    def raw_step(self, seeds: Seeds, states: Rows, actions: np.ndarray) -> Transitions: ...
+    def raw_step(self, seeds: Seeds, states: Rows, actions: np.ndarray) -> Steps: ...
 
     @abstractmethod
-    def raw_outcomes(self, states: Rows, actions: np.ndarray) -> tuple[Transitions, np.ndarray]: ...
+    def raw_outcomes(self, states: Rows, actions: np.ndarray) -> tuple[Steps, np.ndarray]: ...
 
     @abstractmethod
     def raw_observe(self, states: Rows) -> Rows: ...
 
-    def raw_branch(self, seeds: Seeds, states: Rows, actions: np.ndarray) -> Transitions:
+    def raw_branch(self, seeds: Seeds, states: Rows, actions: np.ndarray) -> Steps:
         pairs, draws = len(states), len(seeds)
         flat = self.raw_step(
             np.tile(seeds, pairs), np.repeat(states, draws, 0), np.repeat(actions, draws, 0)
         )
-        return Transitions(*(part.reshape(pairs, draws, *part.shape[1:]) for part in flat))
+        return Steps(*(part.reshape(pairs, draws, *part.shape[1:]) for part in flat))
 
     def reset(self, seeds: Seeds) -> Rows:
         return self._drawn("reset", seeds)
@@ -76,21 +76,21 @@ class Simulator(World):
         """The first states that the model's `starts` lists, and their probabilities."""
         states, probabilities = self.raw_starts()
         if (probabilities < 0).any() or not abs(probabilities.sum() - 1) <= _PROBABILITY_SLACK:
-            raise SteadyError(f"The probabilities from {self.contract.name}.starts must sum to 1.")
+            raise SteadyError(f"The probabilities from {self.spec.name}.starts must sum to 1.")
         possible = probabilities > 0
         return states[possible], probabilities[possible] / probabilities.sum()
 
-    def step(self, seeds: Seeds, states: Rows, actions: np.ndarray) -> Transitions:
+    def step(self, seeds: Seeds, states: Rows, actions: np.ndarray) -> Steps:
         """One step from each state, with its own action and seed."""
         self.calls += len(states)
         return self._checked(self.raw_step(seeds, states, actions), states, actions)
 
-    def branch(self, seeds: Seeds, states: Rows, actions: np.ndarray) -> Transitions:
+    def branch(self, seeds: Seeds, states: Rows, actions: np.ndarray) -> Steps:
         """Every state-action pair (first axis) under every seed (second axis)."""
         self.calls += len(states) * len(seeds)
         return self._checked(self.raw_branch(seeds, states, actions), states, actions)
 
-    def outcomes(self, states: Rows, actions: np.ndarray) -> tuple[Transitions, np.ndarray]:
+    def outcomes(self, states: Rows, actions: np.ndarray) -> tuple[Steps, np.ndarray]:
         """All outcomes (second axis) of every state-action pair, and their probabilities."""
         self.calls += len(states)
         steps, probabilities = self.raw_outcomes(states, actions)
@@ -105,7 +105,7 @@ class Simulator(World):
         return self._checked(steps, states, actions), probabilities / totals
 
     def view(self, states: Rows) -> View:
-        return self.look(self.raw_observe(states) if self.contract.observes else states)
+        return self.look(self.raw_observe(states) if self.spec.observes else states)
 
     def open(self, count: int, seed: np.random.SeedSequence) -> "SimulatedLanes":
         rng = np.random.default_rng(seed)
@@ -132,11 +132,11 @@ class Simulator(World):
         if not np.isfinite(states).all():
             shown = self.layout.show(states[np.argmin(np.isfinite(states).all(1))])
             raise SteadyError(
-                f"{self.contract.name}.{method} gave a state that is not finite: {shown}."
+                f"{self.spec.name}.{method} gave a state that is not finite: {shown}."
             )
         return states
 
-    def _checked(self, steps: Transitions, states: Rows, actions: np.ndarray) -> Transitions:
+    def _checked(self, steps: Steps, states: Rows, actions: np.ndarray) -> Steps:
         steps.states[steps.terminated] = 0
         problem = "gave a reward that is NaN or infinite; rule an action out with `allowed`"
         self._require_of_step(np.isfinite(steps.rewards), states, actions, problem)
@@ -153,7 +153,7 @@ class Simulator(World):
 
     def name_step(self, state: np.ndarray, action: object) -> str:
         """The opening of a message about one step."""
-        return f"In {self.contract.name}, action {action} in state {self.layout.show(state)}"
+        return f"In {self.spec.name}, action {action} in state {self.layout.show(state)}"
 
 
 class SimulatedLanes:

@@ -11,9 +11,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..contract import Contract, observe, provides
 from ..errors import SteadyError
 from ..model import Model
+from ..spec import ModelSpec, observe, provides
 from .tracing import example_action, example_state, explain_tracing
 
 # A printed program names a callback by its address, which differs from one trace to the next.
@@ -53,7 +53,7 @@ class Split(NamedTuple):
         fixed = Fixed(structure, tuple(None if _is_traced(x) else _constant(x) for x in leaves))
         example = example_state(fixed.join(arrays))
         with explain_tracing(model):
-            behaviour = _behaviour(fixed, arrays, example, example_action(Contract.of(model)))
+            behaviour = _behaviour(fixed, arrays, example, example_action(ModelSpec.of(model)))
         return cls(arrays, replace(fixed, behaviour=behaviour), example)
 
 

@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from ..contract import Contract, as_step
 from ..errors import SteadyError
 from ..model import Model, Step
+from ..spec import ModelSpec, as_step
 
 _NEEDS_CONCRETE_VALUES = (
     jax.errors.ConcretizationTypeError,
@@ -36,16 +36,16 @@ def explain_tracing(model: Model) -> Iterator[None]:
         ) from error
 
 
-def example_action(contract: Contract) -> np.ndarray:
+def example_action(spec: ModelSpec) -> np.ndarray:
     """An action of the shape and type that `step` is given."""
-    if contract.action_bounds is None:
+    if spec.action_bounds is None:
         return np.zeros((), jnp.result_type(int))
-    return contract.action_bounds[0].astype(jnp.result_type(float))
+    return spec.action_bounds[0].astype(jnp.result_type(float))
 
 
 def example_state(model: Model) -> Any:
     """Zeros shaped like a state, in types wide enough for both `reset` and `step`."""
-    key, action = jax.random.key(0), example_action(Contract.of(model))
+    key, action = jax.random.key(0), example_action(ModelSpec.of(model))
     with explain_tracing(model):
         state = zeros_of(jax.eval_shape(lambda key: model.reset(key), key))
         for _ in range(_PROMOTIONS):

@@ -11,8 +11,7 @@ from gymnasium import spaces
 
 from ...errors import SteadyError
 from ...model import Model
-from ...objectives import FiniteHorizon, step_limit
-from ...simulation.worlds import world_of
+from ...simulation.environments import environment_of
 from .forking import Subprocess, is_forked
 
 # Models state no bounds on observations, and Gymnasium's checker warns of infinite ones.
@@ -118,11 +117,11 @@ class Episodes:
     """Runs a model one episode at a time. All calls to the model are made here."""
 
     def __init__(self, model: Any) -> None:
-        self._world = world_of(model)
+        self._world = environment_of(model)
 
     def specification(self) -> tuple[Any, spaces.Space]:
         example = self._world.observation_layout.example
-        return self._world.contract, _rebuilt(example, _box, spaces.Dict, spaces.Tuple)
+        return self._world.spec, _rebuilt(example, _box, spaces.Dict, spaces.Tuple)
 
     def reset(self, entropy: int) -> tuple[Any, np.ndarray]:
         """The first observation and mask."""
@@ -132,13 +131,13 @@ class Episodes:
 
     def step(self, action: np.ndarray) -> tuple[Any, np.ndarray, float, bool, bool]:
         """The next observation and mask, the reward, `terminated` and `truncated`."""
-        objective = self._world.contract.objective
+        objective = self._world.spec.objective
         reward, terminated, truncated = (p.item() for p in self._lanes.step(_LANE, action[None]))
         if not terminated:  # a terminated step has no state to observe, so the last one repeats
             self._view = self._lanes.view(_LANE)
         self._time += 1
-        if self._time == step_limit(objective):
-            terminated |= isinstance(objective, FiniteHorizon)
+        if self._time == objective.limit:
+            terminated |= objective.staged
             truncated |= not terminated
         return self._observation(), self._view.allowed[0], reward, terminated, truncated
 

@@ -9,7 +9,7 @@ from gymnasium.vector.utils import iterate
 
 from ...errors import SteadyError
 from ...policy import View
-from ...simulation.world import Outcome, Which, World
+from ...simulation.environment import Environment, Outcome, Which
 from .masks import Masks
 from .spaces import Actions, Observations
 from .wrappers import BuiltInVectorEnv, infos_of
@@ -26,19 +26,19 @@ class Interface(NamedTuple):
 class _GymLanes:
     """Keeps the latest observation and mask of each lane. An ended episode allows every action."""
 
-    def __init__(self, world: World, interface: Interface, size: int) -> None:
+    def __init__(self, world: Environment, interface: Interface, size: int) -> None:
         self.world, self.size = world, size
         self._observations, self._actions, self._masks = interface
         self._rows = np.zeros((size, world.observation_layout.width))
-        self._allowed = np.ones((size, world.contract.num_actions), bool)
+        self._allowed = np.ones((size, world.spec.num_actions), bool)
 
     def view(self, which: Which) -> View:
         self._require_choice(which)
         return self.world.look(self._rows[which])._replace(allowed=self._allowed[which])
 
     def _require_choice(self, which: Which) -> None:
-        if self.world.contract.num_actions and not (some := self._allowed[which].any(1)).all():
-            name, seen = self.world.contract.name, self._show(which[some.argmin()])
+        if self.world.spec.num_actions and not (some := self._allowed[which].any(1)).all():
+            name, seen = self.world.spec.name, self._show(which[some.argmin()])
             raise SteadyError(
                 f"In {name}, the observation {seen} allows no action; allow one, or end the "
                 "episode with terminated=True."
@@ -56,13 +56,13 @@ class _GymLanes:
             numbers = np.array(rewards, float).reshape(len(which))
         except (TypeError, ValueError):
             raise SteadyError(
-                f"{self.world.contract.name} gave a reward that is not one number: "
+                f"{self.world.spec.name} gave a reward that is not one number: "
                 f"{max(rewards, key=np.size)!r}. Combine its parts with "
                 "gymnasium.wrappers.TransformReward."
             ) from None
         if not (finite := np.isfinite(numbers)).all():
             raise SteadyError(
-                f"{self.world.contract.name} gave a reward that is NaN or infinite, after the "
+                f"{self.world.spec.name} gave a reward that is NaN or infinite, after the "
                 f"observation {self._show(which[finite.argmin()])}."
             )
         flags = (np.array(flag, bool).reshape(len(which)) for flag in (terminated, truncated))
@@ -73,7 +73,11 @@ class SeparateLanes(_GymLanes):
     """One environment for each lane."""
 
     def __init__(
-        self, world: World, interface: Interface, envs: list[Env], seed: np.random.SeedSequence
+        self,
+        world: Environment,
+        interface: Interface,
+        envs: list[Env],
+        seed: np.random.SeedSequence,
     ) -> None:
         super().__init__(world, interface, len(envs))
         self._envs = envs
@@ -82,7 +86,7 @@ class SeparateLanes(_GymLanes):
 
     def step(self, which: Which, actions: np.ndarray) -> Outcome:
         native = self._actions.native(actions)
-        plain = native.tolist() if self.world.contract.num_actions else native
+        plain = native.tolist() if self.world.spec.num_actions else native
         seen, *results = zip(*map(self._step, which.tolist(), plain), strict=True)
         outcome = self._outcome(which, *results)
         going = np.flatnonzero(~outcome.terminated)
@@ -102,7 +106,7 @@ class SeparateLanes(_GymLanes):
         try:
             observation, reward, terminated, truncated, info = env.step(action)
         except Exception as error:
-            name, seen = self.world.contract.name, self._show(lane)
+            name, seen = self.world.spec.name, self._show(lane)
             error.add_note(f"In {name}, action {action} after observation {seen} raised this.")
             raise
         self._allowed[lane] = terminated or truncated or self._masks.of(env, observation, info)
@@ -119,7 +123,7 @@ class VectorLanes(_GymLanes):
 
     def __init__(
         self,
-        world: World,
+        world: Environment,
         interface: Interface,
         env: VectorEnv,
         count: int,

@@ -10,12 +10,12 @@ import gymnasium
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from ...contract import Contract
 from ...errors import SteadyError
 from ...objectives import Episodic, Objective
 from ...policy import View
+from ...simulation.environment import Environment, Lanes
 from ...simulation.layout import Rows
-from ...simulation.world import Lanes, World
+from ...spec import ModelSpec
 from .lanes import Interface, SeparateLanes, VectorLanes
 from .masks import MASK_KEY, Masks
 from .spaces import Actions, Observations
@@ -28,7 +28,7 @@ _DEFAULT_LIMIT = 10_000
 _MOST_ENVS = 64
 
 
-class GymWorld(World):
+class GymWorld(Environment):
     """One environment or vector environment, which serves one set of lanes at a time."""
 
     def __init__(self, env: Any, objective: Objective, hidden_state: bool) -> None:
@@ -42,8 +42,8 @@ class GymWorld(World):
         masks = Masks(env, space, self.num_actions or 0)
         self.interface = Interface(observations, actions, masks)
         name = env.spec.id if env.spec else type(env.unwrapped).__name__
-        self.contract = replace(
-            Contract.of(self), name=name, observes=True, separate_mask=masks.separate
+        self.spec = replace(
+            ModelSpec.of(self), name=name, observes=True, separate_mask=masks.separate
         )
 
     def open(self, count: int, seed: np.random.SeedSequence) -> Lanes:
@@ -53,7 +53,7 @@ class GymWorld(World):
 
     def describe(self, observations: Rows) -> tuple[np.ndarray, np.ndarray]:
         """Allows every action: masks are applied by the lanes, and by `read`."""
-        allowed = np.ones((len(observations), self.contract.num_actions), bool)
+        allowed = np.ones((len(observations), self.spec.num_actions), bool)
         return self.interface.observations.features(observations), allowed
 
     def read(self, observations: Any) -> View:
@@ -84,7 +84,7 @@ class GymFactory(GymWorld):
         env = self._make()
         if any(env.unwrapped is other.unwrapped for other in self._made):
             raise SteadyError(
-                f"The function that makes {self.contract.name} gave an environment that it had "
+                f"The function that makes {self.spec.name} gave an environment that it had "
                 "given before. Have it make a new one each time, or pass one environment."
             )
         self._made.append(env)

@@ -26,6 +26,6 @@ def affordable(job: Job, wanted: int, batches: int, least: int) -> int:
         needed = math.ceil((job.simulator.calls + least * batches) / _PLANNING_SHARE)
         raise SteadyError(
             f"A budget of {job.budget.calls:,} calls is too small for this method on "
-            f"{job.simulator.contract.name}. Allow at least {needed:,}."
+            f"{job.simulator.spec.name}. Allow at least {needed:,}."
         )
     return int(size)

@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from jaxtyping import Float
 
+from ...approximation.rows import distinct
 from ...errors import SteadyError
-from ...interpolation.rows import distinct
-from ...objectives import step_limit
 from ...policy import View
 from ..job import Extrapolation, Job, Plan, Round
 from .allowance import spare_seconds
@@ -90,8 +89,8 @@ class Record:
 
 def effective_steps(job: Job, most: float = math.inf) -> float:
     """The sum of the weights that the objective gives to at most `most` rewards."""
-    objective = job.simulator.contract.objective
-    steps = min(step_limit(objective) or math.inf, most)
+    objective = job.simulator.spec.objective
+    steps = min(objective.limit or math.inf, most)
     return steps if objective.discount == 1 else min(steps, 1 / (1 - objective.discount))
 
 

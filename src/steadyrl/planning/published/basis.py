@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from ...contract import provides
 from ...errors import SteadyError
 from ...policy import View
+from ...spec import provides
 
 Vectors = Float[np.ndarray, "n members d"]
 
@@ -55,7 +55,7 @@ class ActionFeatures(Basis):
         return provides(getattr(simulator, "model", None), "action_features")
 
     def vectors(self, simulator: Any, view: View, stage: int) -> Vectors:
-        method = f"{simulator.contract.name}.action_features"
+        method = f"{simulator.spec.name}.action_features"
         describe = getattr(simulator.model, "action_features", None)
         if describe is None:
             raise SteadyError(f"This policy was planned on {method}, which is gone. Plan again.")

@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
+from ...approximation.rows import distinct
 from ...errors import SteadyError
-from ...interpolation.rows import distinct
-from ...objectives import FiniteHorizon, step_limit
 from ...simulation.layout import Rows
 from ...simulation.simulator import Simulator, draw_seeds
 from ..job import Job
@@ -53,8 +52,8 @@ class Stages:
     def of(cls, job: Job, design: Design | None, size: int) -> "Stages":
         """The user's design, or else about `size` pairs a stage from random rollouts."""
         simulator = job.simulator
-        objective = simulator.contract.objective
-        count = objective.horizon if isinstance(objective, FiniteHorizon) else 1
+        objective = simulator.spec.objective
+        count = objective.stages
         pairs = _explored(job, count, size) if design is None else partial(_given, job, design)
         if ActionFeatures.offered_by(simulator):
             return cls(job, ActionFeatures(), pairs, count)
@@ -66,7 +65,7 @@ class Stages:
         simulator = self.job.simulator
         places, index = distinct(pairs.states)
         vectors = self.basis.vectors(simulator, simulator.view(pairs.states[places]), stage)
-        groups = simulator.contract.num_actions // vectors.shape[1]
+        groups = simulator.spec.num_actions // vectors.shape[1]
         member, group = np.divmod(pairs.actions, groups)
         return Points(vectors[index, member], group, groups)
 
@@ -82,10 +81,10 @@ def _given(job: Job, design: Design, stage: int) -> Pairs:
         raise SteadyError("A design must return (states, actions): two batches of one length.")
     states, actions = simulator.layout.read(found[0]), np.asarray(found[1])
     known = actions.dtype.kind in "iu" and actions.shape == (len(states),) and len(states) > 0
-    if not known or actions.min() < 0 or actions.max() >= simulator.contract.num_actions:
+    if not known or actions.min() < 0 or actions.max() >= simulator.spec.num_actions:
         raise SteadyError(
             f"At stage {stage}, the design must give at least one state, and for each an action "
-            f"from 0 to {simulator.contract.num_actions - 1}."
+            f"from 0 to {simulator.spec.num_actions - 1}."
         )
     allowed = simulator.view(states).allowed[np.arange(len(states)), actions]
     if not allowed.all():
@@ -98,17 +97,17 @@ def _given(job: Job, design: Design, stage: int) -> Pairs:
 def _explored(job: Job, stages: int, size: int) -> Callable[[int], Pairs]:
     """Every allowed action at states that random actions reach. This takes up to half the calls."""
     simulator, rng = job.simulator, job.rng(0)
-    actions = simulator.contract.num_actions
+    actions = simulator.spec.num_actions
     size = affordable(job, size, 2 * stages, least=actions)
     width = max(size // actions, 1)
     if stages > 1:
         # Twice as many steps as states refill a stage where half of the actions end the episode.
         visited = list(_walk(job, stages, min(2 * width, size), width, rng))
     else:
-        length = min(step_limit(simulator.contract.objective) or size, size, _ROLLOUT_LENGTH)
+        length = min(simulator.spec.objective.limit or size, size, _ROLLOUT_LENGTH)
         pool = np.concatenate(list(_walk(job, length, size // length, width, rng)))
         visited = [_choose(pool, width, rng)]
-    if simulator.contract.has_sampler:
+    if simulator.spec.has_sampler:
         drawn = simulator.sample(draw_seeds(rng, width))
         visited = [_choose(np.concatenate([states, drawn]), width, rng) for states in visited]
     return lambda stage: _all_actions(simulator, visited[stage])

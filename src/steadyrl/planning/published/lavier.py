@@ -7,10 +7,9 @@ from numbers import Real
 import numpy as np
 from jaxtyping import Float, Int
 
+from ...approximation.greedy import greedy_anchors
+from ...approximation.weights import min_l1_weights
 from ...errors import SteadyError, require_count
-from ...interpolation.greedy import greedy_anchors
-from ...interpolation.weights import min_l1_weights
-from ...objectives import FiniteHorizon
 from ...simulation.simulator import draw_seeds
 from ..job import Job, Plan, Planner
 from .allowance import affordable, spare_calls, spare_seconds
@@ -93,13 +92,13 @@ class PublishedLavier(Planner, Fitter):
             raise SteadyError("Give either anchors, or candidates to choose them from, not both.")
 
     def solve(self, job: Job) -> Plan:
-        contract = job.simulator.contract
-        if not isinstance(contract.objective, FiniteHorizon):
+        spec = job.simulator.spec
+        if not spec.objective.staged:
             raise SteadyError(
-                f"LAVIER as published needs a FiniteHorizon objective, and {contract.name} has "
-                f"{contract.objective}. The default planner, steadyrl.Lavier(), takes any."
+                f"LAVIER as published needs a FiniteHorizon objective, and {spec.name} has "
+                f"{spec.objective}. The default planner, steadyrl.Lavier(), takes any."
             )
-        size = _CANDIDATE_STATES * contract.num_actions
+        size = _CANDIDATE_STATES * spec.num_actions
         offered = Stages.of(job, self.anchors or self.candidates, size)
         anchors = [self._select(offered, stage) for stage in range(offered.count)]
         samples = self._sample_sizes(job, [len(pairs.actions) for pairs in anchors])

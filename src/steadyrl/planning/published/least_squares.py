@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from ...errors import SteadyError, require_count
-from ...objectives import FiniteHorizon
 from ...policy import View
 from ...simulation.simulator import Simulator
 from ..job import Job, Plan, Planner
@@ -36,14 +35,14 @@ class _Baseline(Planner):
 
     def _run(self, job: Job, fitter: Fitter, finish: Callable[[ProjectedBellman], Plan]) -> Plan:
         """A backward pass under `FiniteHorizon`; otherwise what `finish` makes of one sample."""
-        contract = job.simulator.contract
-        staged = isinstance(contract.objective, FiniteHorizon)
+        spec = job.simulator.spec
+        staged = spec.objective.staged
         if not staged and self.samples > _LARGEST_KEPT_SAMPLE:
             raise SteadyError(
                 f"Without a horizon, samples may be {_LARGEST_KEPT_SAMPLE:,} at most."
             )
         stages = Stages.of(job, self.design, self.samples)
-        samples = affordable(job, self.samples, stages.count, least=contract.num_actions)
+        samples = affordable(job, self.samples, stages.count, least=spec.num_actions)
         if staged:
             return backward_pass(stages, fitter, [samples] * stages.count)[0]
         return finish(ProjectedBellman(stages, fitter, samples))

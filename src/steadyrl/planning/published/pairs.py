@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Int
 
 from ...simulation.layout import Rows
-from ...simulation.simulator import Transitions, draw_seeds
+from ...simulation.simulator import Steps, draw_seeds
 from ..job import Job
 
 Counts = Int[np.ndarray, " pairs"]
@@ -29,7 +29,7 @@ class Pairs(NamedTuple):
 
 class Batch(NamedTuple):
     source: Int[np.ndarray, " n"]  # the pair that each step started from
-    steps: Transitions
+    steps: Steps
 
 
 def step_from(

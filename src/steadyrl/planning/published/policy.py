@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from ...interpolation.rows import distinct
+from ...approximation.rows import distinct
 from ...policy import Observer, View
 from ..greedy_policy import GreedyPolicy
 from .basis import Basis, Vectors

@@ -7,8 +7,7 @@ import numpy as np
 from jaxtyping import Float
 from scipy import sparse
 
-from ...interpolation.rows import distinct
-from ...objectives import Average
+from ...approximation.rows import distinct
 from ...policy import View
 from ...simulation.simulator import Simulator, draw_seeds
 from .pairs import Batch, Counts
@@ -28,10 +27,10 @@ class Sample:
     def of(
         cls, simulator: Simulator, batches: Iterable[Batch], pairs: int, rng: np.random.Generator
     ) -> "Sample":
-        objective = simulator.contract.objective
+        objective = simulator.spec.objective
         columns = zip(*((source, *steps) for source, steps in batches), strict=True)
         source, states, rewards, ended, _ = map(np.concatenate, columns)
-        if isinstance(objective, Average) and ended.any():
+        if objective.continuing and ended.any():
             states[ended] = simulator.reset(draw_seeds(rng, ended.sum()))
             ended = np.zeros_like(ended)
         states = states[~ended]

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float
 from scipy.sparse import linalg
 
-from ...objectives import Average, Episodic
+from ...objectives import Episodic
 from ..job import Plan
 from .allowance import spare_seconds
 from .backward import Fitter, Record, effective_steps
@@ -41,7 +41,7 @@ class ProjectedBellman:
     def __init__(self, stages: Stages, fitter: Fitter, samples: int) -> None:
         job, rng = stages.job, stages.job.rng(1)
         self._stages, self._fitter, self._record = stages, fitter, Record(job)
-        self._objective = job.simulator.contract.objective
+        self._objective = job.simulator.spec.objective
         pairs = stages.pairs(0)
         batches = step_from(job, pairs, samples, rng, spare_seconds(job) / 2)
         self._sample = Sample.of(job.simulator, batches, len(pairs.actions), rng)
@@ -53,7 +53,7 @@ class ProjectedBellman:
         self._regression = Regression(points, self._counts)
         self._vectors = stages.basis.vectors(job.simulator, self._sample.successors, 0)
         self._zeros = np.zeros((points.groups, points.vectors.shape[1]))
-        average = isinstance(self._objective, Average)
+        average = self._objective.continuing
         self._steps = _AVERAGE_STEPS if average else effective_steps(job)
 
     def __call__(self, weights: Weights) -> Weights:
@@ -66,7 +66,7 @@ class ProjectedBellman:
         stopped = f"did not settle in {sweeps:,} sweeps"
         if isinstance(objective, Episodic) and objective.max_steps <= sweeps:
             sweeps, stopped = objective.max_steps, "made one sweep for each step of an episode"
-        pace = _DAMPING if isinstance(objective, Average) else 1.0
+        pace = _DAMPING if objective.continuing else 1.0
         weights, targets = self._zeros, np.zeros(len(self._counts))
         job.report("sweeping")
         for sweep in range(1, sweeps + 1):
@@ -100,7 +100,7 @@ class ProjectedBellman:
     def _targets(self, weights: Weights) -> Float[np.ndarray, " pairs"]:
         values = LinearValues(weights).predict(self._vectors).values
         future = self._fitter.worth(values, self._sample.successors, 0)
-        if isinstance(self._objective, Average):
+        if self._objective.continuing:
             future = future - future.mean()
         return self._sample.backups(future)[self._tried] / self._counts
 

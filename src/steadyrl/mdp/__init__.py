@@ -1,0 +1,1 @@
+"""Finite decision problems: transitions, listing states, Bellman backups and fixed points."""

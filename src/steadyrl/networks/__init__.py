@@ -1,0 +1,1 @@
+"""What planning and learning share: networks, action distributions and memory."""

@@ -1,0 +1,164 @@
+"""From a network's outputs to actions. Outputs are on the last axis, and batches before it.
+
+A *choice* is what a distribution draws, and an *action* is what the model is given.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, PRNGKeyArray
+
+from ..arrays import namespace
+
+# The logit of a forbidden action. It is finite, so that 0 × logit is 0.
+_FORBIDDEN = -1e30
+# In half-widths of the action's range: the mean may pass a bound by enough to make the bound
+# itself all but certain, and the deviation keeps clear of 0, where scores are infinite.
+_FURTHEST_MEAN, _LEAST_DEVIATION = 1.5, 0.01
+
+
+@dataclass(frozen=True)
+class Softmax:
+    """Discrete actions, with one logit for each."""
+
+    count: int
+
+    @property
+    def outputs(self) -> int:
+        return self.count
+
+    @property
+    def code_size(self) -> int:
+        return self.count
+
+    def blank(self, shape: tuple[int, ...]) -> tuple[Array, Array]:
+        """Room for this many masks and choices."""
+        return jnp.zeros((*shape, self.count), bool), jnp.zeros(shape, int)
+
+    def noise(self, key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:
+        return jax.random.uniform(key, shape)
+
+    def host_noise(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+        return rng.random(shape)
+
+    def mask(self, outputs: Any, allowed: Any) -> Any:
+        return namespace(outputs, allowed).where(allowed, outputs, _FORBIDDEN)
+
+    def probabilities(self, outputs: Any) -> Any:
+        weights = namespace(outputs).exp(outputs - outputs.max(-1, keepdims=True))
+        return weights / weights.sum(-1, keepdims=True)
+
+    def sample(self, outputs: Any, allowed: Any, noise: Any) -> Any:
+        """Invert the distribution function. Even NaN outputs give an allowed action."""
+        chances = self.probabilities(outputs)
+        below = chances.cumsum(-1) - chances
+        return (np.arange(self.count) * (allowed & ~(below > noise[..., None]))).max(-1)
+
+    def mode(self, outputs: Any) -> Any:
+        return outputs.argmax(-1)
+
+    def action(self, choice: Any) -> Any:
+        return choice
+
+    def encode(self, choice: Any) -> Any:
+        """A choice as a vector, for a policy's memory."""
+        return 1.0 * (choice[..., None] == np.arange(self.count))
+
+    def log_probability(self, outputs: Array, choice: Array) -> Array:
+        return jnp.sum(self.encode(choice) * jax.nn.log_softmax(outputs), -1)
+
+    def score(self, outputs: Array, choice: Array) -> Array:
+        """The gradient of the log-probability, u − z."""
+        return self.encode(choice) - self.probabilities(outputs)
+
+    def fisher(self, outputs: Array, direction: Array) -> Array:
+        """The Fisher matrix times a direction p, z p − z (zᵀp)."""
+        chances = self.probabilities(outputs)
+        return chances * (direction - jnp.sum(chances * direction, -1, keepdims=True))
+
+    def entropy(self, outputs: Array) -> Array:
+        logs = jax.nn.log_softmax(outputs)
+        return -jnp.sum(jnp.exp(logs) * logs, -1)
+
+    def divergence(self, reference: Array, outputs: Array) -> Array:
+        """KL(reference ‖ outputs)."""
+        logs = jax.nn.log_softmax(reference)
+        return jnp.sum(jnp.exp(logs) * (logs - jax.nn.log_softmax(outputs)), -1)
+
+
+@dataclass(frozen=True)
+class Gaussian:
+    """Continuous actions, with a mean and a deviation for each number.
+
+    Choices are in units where the bounds are ±1. An action is a choice clipped to them.
+    """
+
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+    shape: tuple[int, ...]
+
+    @property
+    def outputs(self) -> int:
+        return 2 * len(self.low)
+
+    @property
+    def code_size(self) -> int:
+        return len(self.low)
+
+    def blank(self, shape: tuple[int, ...]) -> tuple[Array, Array]:
+        return jnp.zeros((*shape, 0), bool), jnp.zeros((*shape, len(self.low)))
+
+    def noise(self, key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:
+        return jax.random.normal(key, (*shape, len(self.low)))
+
+    def host_noise(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+        return rng.standard_normal((*shape, len(self.low)))
+
+    def mask(self, outputs: Any, allowed: Any) -> Any:
+        return outputs
+
+    def sample(self, outputs: Any, allowed: Any, noise: Any) -> Any:
+        mean, deviation = self._moments(outputs)
+        return mean + deviation * noise
+
+    def mode(self, outputs: Any) -> Any:
+        return self._moments(outputs)[0]
+
+    def action(self, choice: Any) -> Any:
+        low, high = np.array(self.low), np.array(self.high)
+        action = low + (high - low) * (self.encode(choice) + 1) / 2
+        return action.clip(low, high).reshape(*choice.shape[:-1], *self.shape)
+
+    def encode(self, choice: Any) -> Any:
+        # A diverged run must not pass NaN to the model, which would then get the blame.
+        return namespace(choice).nan_to_num(choice).clip(-1, 1)
+
+    def log_probability(self, outputs: Array, choice: Array) -> Array:
+        return jnp.sum(jax.scipy.stats.norm.logpdf(choice, *self._moments(outputs)), -1)
+
+    def score(self, outputs: Array, choice: Array) -> Array:
+        return jax.grad(lambda outputs: self.log_probability(outputs, choice).sum())(outputs)
+
+    def fisher(self, outputs: Array, direction: Array) -> Array:
+        gradient = jax.grad(lambda other: self.divergence(outputs, other).sum())
+        return jax.jvp(gradient, (outputs,), (direction,))[1]
+
+    def entropy(self, outputs: Array) -> Array:
+        return jnp.sum(jnp.log(self._moments(outputs)[1] * math.sqrt(math.tau * math.e)), -1)
+
+    def divergence(self, reference: Array, outputs: Array) -> Array:
+        (old_mean, old), (mean, new) = self._moments(reference), self._moments(outputs)
+        spread = (old**2 + (mean - old_mean) ** 2) / new**2
+        return jnp.sum(jnp.log(new / old) + (spread - 1) / 2, -1)
+
+    def _moments(self, outputs: Any) -> tuple[Any, Any]:
+        tanh, size = namespace(outputs).tanh, len(self.low)
+        mean = _FURTHEST_MEAN * tanh(outputs[..., :size] / _FURTHEST_MEAN)
+        return mean, _LEAST_DEVIATION + (1 + tanh(outputs[..., size:] / 2)) / 2
+
+
+Distribution = Softmax | Gaussian

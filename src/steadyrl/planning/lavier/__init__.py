@@ -1,0 +1,1 @@
+"""LAVIER on anchors that follow the policy."""

@@ -1,0 +1,155 @@
+"""The default planner."""
+
+from dataclasses import dataclass, replace
+
+from ...mdp.tabular import solve_tabular
+from ...simulation.simulator import draw_seeds
+from ..job import Extrapolation, Job, Plan, Planner, Round
+from ..measuring import CALLS_PER_STEP
+from ..table_policy import table_policy
+from .allocation import RESERVE, BudgetAllocation, spare_calls
+from .opening import Opening, Sizes
+from .rounds import StatePool, plan_round, survey
+from .search import Search
+from .selection import Candidate, challenge, enter, without_clock
+from .sizes import RoundSizes
+from .sweeps import MANY_ACTIONS, Sweep
+from .tabulating import tabulate
+
+# Nominal seconds: a round's fixed costs, and branching and sweeps for each successor's action.
+_OVERHEAD, _SWEEPING = 0.5, 1e-6
+# First states at which the values of policy iteration are set level with its trial.
+_START_DRAWS = 512
+
+
+@dataclass(frozen=True)
+class Lavier(Planner):
+    """Value iteration on anchors that follow the policy, extended by minimum-ℓ1 weights.
+
+    A model with few states gets them all as anchors. For any other, each round rolls out the
+    policy so far, draws more anchors from where it went, and plans afresh. In five dimensions or
+    more, the first round is policy iteration by regression. Paired simulation keeps the best
+    round, and planning stops when rounds gain nothing that it can measure.
+
+    It has no settings. docs/planning.md explains where it departs from Zanette et al. (2019).
+    """
+
+    def solve(self, job: Job) -> Plan:
+        simulator, (allocation, state) = (
+            job.simulator,
+            job.resumed or (BudgetAllocation.of(job), None),
+        )
+        if job.resumed is None:
+            job.keep((allocation, None), None)
+        if state is None:
+            job.report("exploring")
+            ground = survey(simulator, [], None, RoundSizes(allocation.first_round, 0), job.rng(1))
+            if mdp := tabulate(simulator, ground, allocation, job.rng(3)):
+                count = len(mdp.states)
+                only = Round(count, simulator.calls, job.seconds)
+                stopped = f"all {count:,} reachable states are anchors"
+                policy = table_policy(simulator, mdp, solve_tabular(simulator, mdp)[0])
+                return Plan(policy, (only,), stopped)
+            state = _begin(job, allocation, ground)
+            job.keep((allocation, state), state.policy)
+        while isinstance(state, Opening):
+            state = _open(job, allocation, state)
+            job.keep((allocation, state), state.policy)
+        while not (stopped := _reason_to_stop(job, state)):
+            state = _go_on(job, allocation, state)
+            job.keep((allocation, state), state.policy)
+        if not next(past for past in reversed(state.history) if past.kept).settled:
+            stopped += "; the values had not converged"
+        return Plan(_final_policy(job, state), state.history, stopped)
+
+
+def _begin(job: Job, allocation: BudgetAllocation, ground: StatePool) -> Opening | Search:
+    """Set up policy iteration where that helps, and otherwise play the first round."""
+    if sizes := Sizes.of(job.simulator, ground, allocation.opening):
+        return Opening(ground, sizes, job.simulator.calls + allocation.opening)
+    return _play(job, None, ground, RoundSizes(allocation.first_round, 0))
+
+
+def _open(job: Job, allocation: BudgetAllocation, opening: Opening) -> Opening | Search:
+    """One step of policy iteration. After the last, its best policy is the first round's."""
+    job.report(f"round 1: policy iteration, step {opening.steps + 1}")
+    opening = opening.stepped(job)
+    if not (opening.over(job) and (policy := opening.policy)):
+        return opening
+    entry = enter(job, policy, RoundSizes(allocation.first_round, 0).judging_steps(policy.cost))
+    starts = job.simulator.reset(draw_seeds(job.rng(6), _START_DRAWS))
+    policy = policy.levelled(job.simulator.view(starts), entry.value.mean)
+    first = Round(policy.anchors, job.simulator.calls, job.seconds, entry.value)
+    entry = replace(entry, policy=policy)
+    return Search(opening.ground, entry, policy, history=(first,), works=(_OVERHEAD,))
+
+
+def _go_on(job: Job, allocation: BudgetAllocation, search: Search) -> Search:
+    """A later round, on more anchors from where the latest and the best policy go."""
+    level = search.level + search.growth
+    effort = RoundSizes(min(allocation.first_round * 2**level, spare_calls(job)), level)
+    guides = [search.latest] + [search.policy] * (not search.history[-1].kept)
+    ground = survey(job.simulator, guides, search.ground, effort, job.rng(1, len(search.history)))
+    return _play(job, search, ground, effort)
+
+
+def _play(job: Job, search: Search | None, ground: StatePool, effort: RoundSizes) -> Search:
+    """Plan one round, and judge it."""
+    history, guide = (search.history, search.policy) if search else ((), None)
+    name = f"round {len(history) + 1}"
+    job.report(f"{name}: planning", search and search.best.value.mean)
+    sweep = plan_round(job.simulator, ground, guide, effort, job.rng(4, len(history)))
+    policy = without_clock(sweep.policy)
+    job.report(f"{name}: judging {policy.anchors:,} anchors")
+    steps = effort.judging_steps(policy.cost)
+    if search is None:
+        entry, kept = enter(job, policy, steps), True
+        search = Search(ground, entry, policy)
+    else:
+        entry, best, verdict = challenge(job, policy, search.best, steps)
+        kept = verdict.wins(search.doubt(policy))
+        search = replace(search.judged(verdict), best=best)
+    if kept:
+        clocked = len(sweep.policy.stages) > len(policy.stages)
+        search = replace(search, best=entry, clocked=sweep.policy if clocked else None)
+    record = Round(
+        anchors=policy.anchors,
+        samples=job.simulator.calls,
+        seconds=job.seconds,
+        value=entry.value,
+        extrapolation=Extrapolation.of(sweep.norms),
+        capped=sweep.capped,
+        kept=kept,
+        settled=bool(sweep.settled),
+    )
+    work = _work(job, sweep, entry.steps, record.samples - (history[-1].samples if history else 0))
+    search = replace(search, history=(*history, record), works=(*search.works, work))
+    return replace(search, ground=ground, latest=policy, level=effort.level)
+
+
+def _work(job: Job, sweep: Sweep, steps: int, calls: int) -> float:
+    """The nominal seconds of a round that was judged on so many steps."""
+    successors, actions = len(sweep.norms), min(job.simulator.spec.num_actions, MANY_ACTIONS)
+    solving = sweep.policy.cost * (successors + steps) + _SWEEPING * successors * actions
+    return _OVERHEAD + calls / job.simulator.speed + solving
+
+
+def _reason_to_stop(job: Job, search: Search) -> str | None:
+    """Which budget has no room for another round, or why one would not pay, if either is so."""
+    before, latest = (Round(0, 0, 0.0), *search.history)[-2:]
+    reserve = RESERVE * (job.budget.seconds or 0)
+    if 2**search.growth * (latest.seconds - before.seconds) > job.seconds_left - reserve:
+        return "the time budget is spent"
+    if latest.samples - before.samples > spare_calls(job):
+        return "the budget of simulator calls is spent"
+    return search.reason_to_stop(timed=job.budget.seconds is not None)
+
+
+def _final_policy(job: Job, search: Search) -> Candidate:
+    """The best policy, with its clock if the step limit clearly matters."""
+    if search.clocked is None:
+        return search.policy
+    if CALLS_PER_STEP * search.best.steps > spare_calls(job) or job.seconds_left < 0:
+        return search.policy
+    verdict = challenge(job, search.clocked, search.best, search.best.steps)[2]
+    return search.clocked if verdict.improves else search.policy

@@ -1,0 +1,72 @@
+"""How much a round of the default planner may spend, and on what.
+
+Sizes follow from counts and nominal costs, never from the clock, so that a seed fixes the result.
+Only a time budget brings the clock in.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from .scenarios import Trial
+
+# The first round's anchors, unless they would have more than so many successors to hold and solve.
+FIRST_ANCHORS, _FIRST_SUCCESSORS = 256, 1e6
+# Seeds for each state-action pair. They are nearly free when successors merge.
+_SCENARIOS_PER_DIMENSION, _LEAST_SCENARIOS, _MOST_SCENARIOS, _MERGING_SCENARIOS = 24, 32, 128, 192
+# Seeds tried on each probe. Rare events down to about ten in this many are weighed well.
+_FIRST_DRAWS, _MOST_DRAWS = 8192, 65_536
+_MOST_PROBES = 64
+_JUDGING_STEPS, _JUDGING_SECONDS = 25_000, 5.0
+# Anchors are thin until a grid of them would have this many points along each dimension.
+_POINTS_PER_DIMENSION = 4
+
+
+def thin(anchors: int, dimensions: int) -> bool:
+    """Whether so many anchors are too far apart for interpolation to be trusted."""
+    return anchors < _POINTS_PER_DIMENSION**dimensions
+
+
+@dataclass(frozen=True)
+class RoundSizes:
+    """The sizes of one round, given the simulator calls that it may make."""
+
+    calls: float
+    level: float  # anchors double from one level to the next
+
+    @property
+    def probes(self) -> int:
+        return int(np.clip(math.sqrt(self.calls) / 32, 4, _MOST_PROBES))
+
+    @property
+    def draws(self) -> int:
+        wanted = min(_FIRST_DRAWS * 2**self.level, _MOST_DRAWS)
+        return int(np.clip(0.15 * self.calls / self.probes, 8, wanted))
+
+    def scenarios(self, trial: Trial) -> int:
+        """How many seeds stand for the noise."""
+        kinds = len(trial.effects)
+        wanted = np.clip(
+            _SCENARIOS_PER_DIMENSION * trial.dimensions, _LEAST_SCENARIOS, _MOST_SCENARIOS
+        )
+        wanted = min(_MERGING_SCENARIOS if trial.merging else wanted, 8 * kinds)
+        return int(np.clip(math.sqrt(self.calls) / 20, min(kinds + 1, 8), wanted))
+
+    def anchors(self, calls_each: float, successors_each: float) -> int:
+        """How many anchors there is room for, given what each of them costs."""
+        wanted = min(FIRST_ANCHORS, _FIRST_SUCCESSORS / successors_each) * 2**self.level
+        return int(max(min(0.5 * self.calls / calls_each, wanted), 4))
+
+    @property
+    def exploring_steps(self) -> int:
+        return int(min(0.05 * self.calls, 32 * FIRST_ANCHORS * 2**self.level))
+
+    @property
+    def pool_steps(self) -> int:
+        return int(min(0.05 * self.calls, 30_000))
+
+    def judging_steps(self, cost: float) -> int:
+        """For a policy that takes `cost` seconds a step. Early rounds differ widely: few do."""
+        wanted = _JUDGING_STEPS * (1 if self.level < 2 else 4)
+        return int(min(0.25 * self.calls, wanted, max(_JUDGING_SECONDS / cost, _JUDGING_STEPS)))

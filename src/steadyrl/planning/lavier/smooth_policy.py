@@ -1,0 +1,77 @@
+"""The policy of the default planner's opening: values by regression, not between neighbours."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...approximation.frame import Points
+from ...approximation.terms import Terms
+from ...mdp.transitions import Table, row_max
+from ...policy import View
+from ...simulation.simulator import Simulator
+from ..greedy_policy import GreedyPolicy
+
+Stages = int | np.ndarray  # one for all states, or one for each
+
+_SECONDS_PER_COEFFICIENT = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class SmoothPolicy(GreedyPolicy):
+    """Greedy in advantages that are a regression on its anchors."""
+
+    observer: Simulator  # pyright: ignore[reportIncompatibleVariableOverride]
+    terms: Terms
+    anchors: int
+    whitening: np.ndarray  # from the fading terms to coordinates where anchors lie within 1 of 0
+    preferences: np.ndarray  # those terms' coefficients in the advantage of each action
+    worth: np.ndarray  # the coefficients of the plain terms in the value of a state
+    lowest: float  # of the anchors' values. No other state's is taken to lie beyond them.
+    highest: float
+    temperature: float  # of the softmax that explores around this policy
+
+    @property
+    def cost(self) -> float:
+        return _SECONDS_PER_COEFFICIENT * self.preferences.size
+
+    def advantages(self, view: View, stage: Stages) -> Table:
+        """How much better each action is than the others, allowed or not."""
+        return self.terms(inputs(self.observer, view, stage), fading=True) @ self.preferences
+
+    def continuation_value(self, view: View, stage: int = 0) -> np.ndarray:
+        worth = self.terms(inputs(self.observer, view, stage)) @ self.worth
+        return np.clip(worth, self.lowest, self.highest)
+
+    def levelled(self, starts: View, value: float) -> "SmoothPolicy":
+        """With all values moved alike, so that these first states are worth `value` on average.
+
+        The few scenarios of one step err alike at every anchor, which adds up in the level.
+        """
+        if self.observer.spec.objective.continuing:
+            return self
+        shift = value - float(self.continuation_value(starts).mean())
+        worth = np.append(self.worth[0] + shift, self.worth[1:])
+        return replace(self, worth=worth, lowest=self.lowest + shift, highest=self.highest + shift)
+
+    def values(self, view: View, stage: int) -> Table:
+        advantages = self.advantages(view, stage)
+        best = row_max(np.where(view.allowed, advantages, -np.inf))
+        return advantages + (self.continuation_value(view, stage) - best)[:, None]
+
+    def decide(
+        self, view: View, memory: np.ndarray, time: int | None, rng: np.random.Generator | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        advantages = self.advantages(view, self.stage(time))
+        return np.where(view.allowed, advantages, -np.inf).argmax(1), memory
+
+    def norms(self, view: View, stage: int) -> np.ndarray:
+        """The distance from the anchors' centre, since a regression weighs all of them."""
+        terms = self.terms(inputs(self.observer, view, stage), fading=True)
+        return np.linalg.norm(terms @ self.whitening, axis=1).clip(min=1)
+
+
+def inputs(simulator: Simulator, view: View, stage: Stages) -> Points:
+    """The features, and under a finite horizon the stage as one more."""
+    if not simulator.spec.objective.staged:
+        return view.features
+    return np.column_stack([view.features, np.broadcast_to(stage, len(view.features))])

@@ -1,0 +1,56 @@
+"""The default planner's first try: a model with few states needs no interpolation."""
+
+import numpy as np
+
+from ...mdp.tabular import TabularMdp, close, count_outcomes, tables_kept
+from ...mdp.transitions import find_starts
+from ...simulation.layout import Rows
+from ...simulation.simulator import Simulator
+from .allocation import BudgetAllocation
+from .anchors import sample_rows
+from .rounds import StatePool, find_scenarios
+from .sizes import RoundSizes
+
+# Past these, listing states is no quicker than interpolating between some of them.
+_MOST_STATES, _MOST_OUTCOMES, _DEEPEST = 30_000, 3e7, 500
+# The tables of all stages together: 400 MB.
+_MOST_NUMBERS = 5e7
+_START_DRAWS, _SEEN = 4096, 256
+# Few seeds find the states. Then as many as the calls allow, up to the most, weigh the chances.
+_SCOUTING_SCENARIOS, _MOST_SCENARIOS = 32, 4096
+
+
+def tabulate(
+    simulator: Simulator, ground: StatePool, allocation: BudgetAllocation, rng: np.random.Generator
+) -> TabularMdp | None:
+    """All reachable states with accurate branches, if a first round's calls can find them."""
+    calls = allocation.first_round
+    draws = int(min(_START_DRAWS, calls / 16))
+    starts = find_starts(simulator, draws, rng)
+    if len(starts.states) > draws / 2 and not starts.exact:
+        return None
+    actions, objective = simulator.spec.num_actions, simulator.spec.objective
+
+    def attempt(probed: Rows, count: int, effort: RoundSizes) -> TabularMdp | None:
+        scenarios = find_scenarios(simulator, probed, effort, rng, count)
+        if scenarios is None:
+            pairs = min(effort.calls, _MOST_OUTCOMES / count_outcomes(simulator, probed))
+        else:
+            pairs = effort.calls / len(scenarios.seeds)
+        most = min(_MOST_STATES, min(pairs, _MOST_NUMBERS / tables_kept(objective)) / actions)
+        # Known states shorten the search, but must not be stepped past a step limit.
+        known = probed[:0] if objective.limit else probed
+        return close(
+            simulator, starts, known, scenarios, lambda found, far: found <= most and far < _DEEPEST
+        )
+
+    seen = np.vstack([ground.pool, sample_rows(np.vstack(ground.visits), _SEEN, rng)])
+    count = int(np.clip(np.sqrt(calls) / 16, 4, _SCOUTING_SCENARIOS))
+    rough = attempt(seen, count, RoundSizes(calls, 0))
+    if rough is None or simulator.spec.has_outcomes:
+        return rough
+    # More seeds may find more states, for which three quarters of the calls are left.
+    each = allocation.weighing / 4 / (len(rough.states) * actions)
+    return attempt(
+        rough.states, int(np.clip(each, count, _MOST_SCENARIOS)), RoundSizes(allocation.weighing, 3)
+    )

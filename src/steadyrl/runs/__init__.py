@@ -1,1 +1,0 @@
-"""Results: what a run returns, draws and stores."""

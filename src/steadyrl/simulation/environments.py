@@ -1,0 +1,22 @@
+"""From a user's model to the interface that methods work with."""
+
+from typing import Any
+
+from ..errors import SteadyError
+from ..model import Model, NumpyModel
+from ..spec import ModelSpec
+from .compiled import CompiledSimulator
+from .environment import Environment
+from .host import HostSimulator
+
+
+def environment_of(model: Any) -> Environment:
+    """The world of a model. An adapter for an outside environment is its own world."""
+    if isinstance(model, Environment):
+        return model
+    if isinstance(model, Model):
+        return CompiledSimulator(model)
+    if isinstance(model, NumpyModel):
+        return HostSimulator(model)
+    name = ModelSpec.of(model).name
+    raise SteadyError(f"{name} must subclass steadyrl.Model or steadyrl.NumpyModel.")

@@ -1,0 +1,1 @@
+"""Folders: the stored format, its migrations, and checkpoints."""

@@ -1,0 +1,88 @@
+"""From format 1, which named Python classes and left constants to the code, to format 2.
+
+The numbers here are those of SteadyRL 0.1.0. They never change, whatever today's defaults are.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .format import FORMAT, Decoder, Encoder, Json, Record, unknown
+
+Arrays = dict[str, np.ndarray]
+
+# Format 1 keyed what a policy assumes of its model by the words for a mismatch.
+_INTERFACE = {
+    "the observation's size was": "width",
+    "the observation's parts were": "parts",
+    "the number of features was": "features",
+    "the actions were": "actions",
+    "the objective was": "objective",
+    "the limit on steps was": "limit",
+}
+
+
+def migrated(document: dict[str, Json], arrays: Arrays) -> tuple[dict[str, Json], Arrays]:
+    """A result or a checkpoint of format 1, in format 2. Of a checkpoint, the policy is kept."""
+    encode = Encoder(describe=dict)
+    policy = encode(_Reader(arrays, dict, document)(document.get("policy")), "policy")
+    accounts = {role: _account(document[role]) for role in ("model", "method")}
+    return document | accounts | {"format": FORMAT, "policy": policy, "state": None}, encode.arrays
+
+
+def _account(stored: Json) -> Json:
+    module, _, name = stored["class"].partition(":")
+    return stored | {"class": name, "built_in": module.startswith("steadyrl.")}
+
+
+@dataclass(frozen=True)
+class _Reader(Decoder):
+    """Reads the objects of format 1 as records of format 2."""
+
+    document: dict[str, Json]
+
+    def __call__(self, stored: Json) -> Any:
+        match stored:
+            case {"jax": name}:
+                return self({"array": name})
+            case {"world": {"own": own, "name": name, "shape": shape}}:
+                interface = {key: shape[words] for words, key in _INTERFACE.items()}
+                return Record("observer", {"own": own, "name": name} | interface)
+            case {"object": [str(name), fields]}:
+                return self._record(name.partition(":")[2], self({"dict": fields}))
+        return super().__call__(stored)
+
+    def _record(self, name: str, fields: dict[str, Any]) -> Record:
+        match name:
+            case "AnchorPolicy":
+                return Record("anchor-policy", fields)
+            case "Stage":
+                return Record("anchor-stage", fields)
+            case "Chart":
+                return Record("anchor-interpolator", fields)
+            case "Frame":
+                return Record("frame", fields)
+            case "SmoothPolicy":
+                return Record("regression-policy", fields)
+            case "Terms":
+                return Record("terms", fields)
+            # The published planners
+            case "FittedPolicy":
+                return Record("fitted-policy", fields)
+            case "Quadratics":
+                return Record("quadratics", fields)
+            case "ActionFeatures":
+                return Record("action-features", fields)
+            case "AnchorValues":
+                return Record("anchor-values", fields)
+            case "LinearValues":
+                return Record("linear-values", fields)
+            # Learners and adapters
+            case "LearnedPolicy":
+                return Record("network-policy", fields)
+            case "Mlp":
+                return Record("mlp", fields)
+            case "BeliefPolicy":
+                return Record("belief-policy", fields)
+        raise unknown(f"a {name!r} of format 1")
