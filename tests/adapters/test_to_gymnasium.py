@@ -1,7 +1,9 @@
 """Models as Gymnasium environments."""
 
 import warnings
+from contextlib import closing
 
+import equinox as eqx
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -104,3 +106,28 @@ def test_forked_workers_step_as_this_process_does(model):
         forked.close(terminate=True)
     for batch, own in zip(seen, (first, second), strict=True):
         np.testing.assert_equal(next(iterate(forked.observation_space, batch)), own)
+
+
+@pytest.mark.filterwarnings("ignore:os.fork")
+def test_a_model_whose_class_is_sent_by_value_keeps_its_parameters():
+    class Price(eqx.Module):
+        level: float = 1.0
+
+    class Till(sr.Model):
+        price: Price
+        count: int = eqx.field(static=True, default=1)
+        num_actions = 1
+        objective = sr.Average()
+
+        def reset(self, key):
+            return 0
+
+        def step(self, key, state, action):
+            return sr.Step(state, self.price.level * self.count)
+
+    forked = gym.vector.AsyncVectorEnv(
+        [lambda: sr.to_gymnasium(Till(Price(9.0), 2))], context="fork"
+    )
+    with closing(forked):
+        forked.reset(seed=0)
+        assert forked.step(np.array([0]))[1].tolist() == [18]

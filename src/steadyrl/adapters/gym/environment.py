@@ -12,7 +12,7 @@ from gymnasium import spaces
 from ...errors import SteadyError
 from ...model import Model
 from ...simulation.environments import environment_of
-from .forking import Subprocess, is_forked
+from .forking import Subprocess, is_forked, require_computed, with_fields
 
 # Models state no bounds on observations, and Gymnasium's checker warns of infinite ones.
 _WIDEST = float(np.finfo(np.float32).max)
@@ -74,8 +74,11 @@ class ModelEnv(gymnasium.Env):
 
     def _start(self) -> None:
         self._process, self._running, self._allowed = os.getpid(), False, None
-        apart = isinstance(self._model, Model) and is_forked()
-        self._episodes = Subprocess(Episodes, self._model) if apart else Episodes(self._model)
+        if isinstance(self._model, Model) and is_forked():
+            require_computed(self._model)
+            self._episodes: Any = Subprocess(Episodes, self._model)
+        else:  # a fork may follow, after which no array would be finished
+            self._episodes = Episodes(jax.block_until_ready(self._model))
 
     def _publish_mask(self) -> dict[str, Any]:
         allowed = self.action_masks()
@@ -117,7 +120,7 @@ class Episodes:
     """Runs a model one episode at a time. All calls to the model are made here."""
 
     def __init__(self, model: Any) -> None:
-        self._world = environment_of(model)
+        self._world = environment_of(with_fields(model) if isinstance(model, Model) else model)
 
     def specification(self) -> tuple[Any, spaces.Space]:
         example = self._world.observation_layout.example
