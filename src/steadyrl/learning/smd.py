@@ -1,12 +1,15 @@
 """Stochastic meta-descent that needs no tuning, as an Optax optimiser."""
 
+import inspect
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import optax
+from jax.core import Tracer
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array
 
@@ -25,7 +28,7 @@ _TINY = 1e-18
 
 
 class MetaDescentState(NamedTuple):
-    """The optimiser's state. Vectors have one entry for each parameter, flattened."""
+    """The optimiser's state. Vectors have one entry for each real number in the parameters."""
 
     gains: Array  # γ
     sensitivity: Array  # v, the derivative of the parameters with respect to ln γ
@@ -36,12 +39,12 @@ class MetaDescentState(NamedTuple):
 
 
 def smd(
-    gain: float = 1e-3,
-    meta_gain: float = 0.1,
-    decay: float = 0.99,
+    gain: float | Array = 1e-3,
+    meta_gain: float | Array = 0.1,
+    decay: float | Array = 0.99,
     *,
-    least_gain: float = 1e-8,
-    most_gain: float = 0.03,
+    least_gain: float | Array = 1e-8,
+    most_gain: float | Array = 0.03,
 ) -> optax.GradientTransformationExtraArgs:
     """Gradient descent in which every parameter's step size adapts by stochastic meta-descent.
 
@@ -54,6 +57,10 @@ def smd(
 
     `update` needs the curvature. Pass the loss as `value_fn`, a function of the parameters, or
     pass `curvature_fn`, from a tree like the parameters to its product with a curvature matrix.
+    Either also gets those of `update`'s other keyword arguments that it names.
+
+    `optax.masked`, `optax.partition` and `equinox.filter` hide some of the parameters. If the loss
+    cannot be evaluated without those, the term in H is left out, and only its bound limits v.
 
     >>> optimiser, loss, x = smd(), lambda x: jnp.sum((x - 1) ** 2), jnp.zeros(2)
     >>> state = optimiser.init(x)
@@ -68,14 +75,17 @@ def smd(
         most_gain: no gain starts or rises above this. The default suits parameters of about unit
             size: much more can saturate a network's units before SMD has noticed.
     """
-    require_within(0, math.inf, gain=gain, least_gain=least_gain)
-    require_within(least_gain, math.inf, most_gain=most_gain)
-    require_within(0, 1, meta_gain=meta_gain)
-    require_within(0, 0.9999, decay=decay)
+    gain = _setting("gain", gain, math.inf)
+    meta_gain, decay = _setting("meta_gain", meta_gain, 1), _setting("decay", decay, 0.9999)
+    least_gain = _setting("least_gain", least_gain, math.inf)
+    lowest = 0 if isinstance(least_gain, Tracer) else float(least_gain)
+    most_gain = _setting("most_gain", most_gain, math.inf, lowest)
 
     def init(params: Any) -> MetaDescentState:
-        zeros = jnp.zeros_like(_flat(params))
-        gains, zero = zeros + min(gain, most_gain), zeros.sum()
+        if isinstance(params, eqx.Module):  # its Python numbers are settings
+            params = eqx.filter(params, eqx.is_array)
+        zeros = jnp.zeros_like(_flatten(params)[0])
+        gains, zero = zeros + jnp.minimum(gain, most_gain).astype(zeros.dtype), zeros.sum()
         return MetaDescentState(gains, zeros, zeros, zeros, zero, zero)
 
     def update(
@@ -83,14 +93,27 @@ def smd(
         state: Any,
         params: Any = None,
         *,
-        value_fn: Callable[[Any], Array] | None = None,
-        curvature_fn: Callable[[Any], Any] | None = None,
-        **_: Any,
+        value_fn: Callable[..., Array] | None = None,
+        curvature_fn: Callable[..., Any] | None = None,
+        **extra_args: Any,
     ) -> tuple[Any, MetaDescentState]:
-        flat, unravel = ravel_pytree(updates)
-        descent, count = -_flat(updates), jnp.minimum(state.steps + 1, _WINDOW)
-        curvature_fn = curvature_fn or _hessian_product(value_fn, params)
-        product = _flat(curvature_fn(unravel(state.sensitivity.astype(flat.dtype))))
+        gradient, unflatten = _flatten(updates)
+        if gradient.shape != state.gains.shape:
+            raise SteadyError(
+                f"smd was set up for {state.gains.size:,} numbers, but the gradient has "
+                f"{gradient.size:,}. Give `init` exactly the parameters that have gradients."
+            )
+        if curvature_fn is not None:
+            product = _flatten(_bind(curvature_fn, extra_args)(unflatten(state.sensitivity)))[0]
+        elif value_fn is not None and params is not None:
+            loss = _bind(value_fn, extra_args)
+            gradient, product = _differentiate(loss, params, updates, state.sensitivity)
+        else:
+            raise SteadyError(
+                "smd needs the loss for its curvature: call update(grads, state, params, "
+                "value_fn=loss), where loss is a function of the parameters."
+            )
+        descent, count = -gradient, jnp.minimum(state.steps + 1, _WINDOW)
 
         def normalised(value: Array, square: Array) -> tuple[Array, Array]:
             square += (value**2 - square) / count
@@ -107,24 +130,86 @@ def smd(
         sensitivity = decay * state.sensitivity + gains * (direction - decay * product / scale)
         reach = gains / (1 - decay)
         sensitivity = jnp.clip(sensitivity, -reach, reach)
-        state = MetaDescentState(
+        after = MetaDescentState(
             gains, sensitivity, gradient_square, evidence_square, total_square, count
         )
-        return unravel((gains * direction).astype(flat.dtype)), state
+        after = jax.tree.map(lambda new, old: new.astype(old.dtype), after, state)
+        return unflatten(gains * direction), after
 
     return optax.GradientTransformationExtraArgs(init, update)
 
 
-def _flat(tree: Any) -> Array:
-    """One vector, in at least single precision: half precision cannot hold a mean square."""
-    vector = ravel_pytree(tree)[0]
-    return vector.astype(jnp.promote_types(vector.dtype, jnp.float32))
+def _setting(name: str, value: Any, high: float, low: float = 0) -> Any:
+    """Checked, unless it is traced. `inject_hyperparams` gives it the parameters' dtype."""
+    if not eqx.is_array(value) or value.shape:
+        require_within(low, high, **{name: value})
+        return value
+    if not isinstance(value, Tracer):
+        require_within(low, high, **{name: float(value.real)})
+    return _widened(value.real)
 
 
-def _hessian_product(value_fn: Callable[[Any], Array] | None, params: Any) -> Callable[[Any], Any]:
-    if value_fn is None or params is None:
-        raise SteadyError(
-            "smd needs the loss for its curvature: call update(grads, state, params, "
-            "value_fn=loss), where loss is a function of the parameters alone."
-        )
-    return lambda direction: jax.jvp(jax.grad(value_fn), (params,), (direction,))[1]
+def _widened(array: Any) -> Array:
+    """In at least single precision: half precision cannot hold a mean square."""
+    return array.astype(jnp.promote_types(array.dtype, jnp.float32))
+
+
+def _flatten(tree: Any) -> tuple[Array, Callable[[Array], Any]]:
+    """A tree's real numbers as a vector, and the way back. A complex number is two of them."""
+    numbers, rest = eqx.partition(tree, _is_inexact)
+    reals = jax.tree.map(lambda x: jnp.stack([x.real, x.imag]) if _is_complex(x) else x, numbers)
+    vector, unravel = ravel_pytree(reals)
+
+    def unflatten(values: Array) -> Any:
+        def restore(like: Any, x: Array) -> Array:
+            return jax.lax.complex(x[0], x[1]) if _is_complex(like) else x
+
+        parts = unravel(values.astype(vector.dtype))
+        return eqx.combine(jax.tree.map(restore, numbers, parts), rest)
+
+    return _widened(vector), unflatten
+
+
+def _differentiate(
+    loss: Callable[[Any], Array], params: Any, grads: Any, direction: Array
+) -> tuple[Array, Array]:
+    """The given gradient and the Hessian's product with `direction`, as real vectors."""
+    trained = jax.tree.map(_is_inexact, grads, is_leaf=_is_hidden)
+    moving, fixed = eqx.partition(params, trained)
+    (point, unflatten), given = _flatten(moving), _flatten(grads)[0]
+    slope = jax.grad(lambda x: loss(eqx.combine(unflatten(x), fixed)))
+    try:
+        gradient, product = jax.jvp(slope, (point,), (direction.astype(point.dtype),))
+    except Exception:
+        if not any(map(_is_hidden, jax.tree.leaves(params, _is_hidden))):
+            raise
+        return given, jnp.zeros_like(direction)
+    if any(map(_is_complex, jax.tree.leaves(grads))):
+        # `jax.grad` gives the conjugate of the direction of ascent, and Optax expects callers to
+        # undo that. The loss shows whether this one did.
+        conjugate = _flatten(jax.tree.map(lambda x: x.conj() if _is_complex(x) else x, grads))[0]
+        given = jnp.where((conjugate - given) @ gradient > 0, conjugate, given)
+    return given, product
+
+
+def _bind(function: Callable[..., Any], extra_args: dict[str, Any]) -> Callable[[Any], Any]:
+    """`function` with the extra arguments that it takes after its first."""
+    if not extra_args:
+        return function
+    parameters = list(inspect.signature(function).parameters.values())
+    names = {parameter.name for parameter in parameters[1:]}
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
+        names |= extra_args.keys() - {"value", "grad", parameters[0].name}  # those are Optax's own
+    return lambda tree: function(tree, **{n: extra_args[n] for n in names & extra_args.keys()})
+
+
+def _is_inexact(leaf: Any) -> bool:
+    return eqx.is_array_like(leaf) and jnp.issubdtype(jnp.result_type(leaf), jnp.inexact)
+
+
+def _is_complex(leaf: Any) -> bool:
+    return _is_inexact(leaf) and jnp.iscomplexobj(leaf)
+
+
+def _is_hidden(node: Any) -> bool:
+    return node is None or isinstance(node, optax.MaskedNode)
