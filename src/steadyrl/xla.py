@@ -4,12 +4,11 @@ import os
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, TypeVar
 
 import equinox as eqx
 import jax
 
-Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 # XLA would split steps of a microsecond across the cores, which more than doubles their time.
@@ -31,11 +30,11 @@ def on_cpu() -> bool:
 
 
 def jit(
-    function: Callable[Arguments, Result],
+    function: Callable[..., Result],
     *,
     vectorised: bool = True,
     transform: Callable[..., Any] = eqx.filter_jit,
-) -> Callable[Arguments, Result]:
+) -> Callable[..., Result]:
     """Compile a loop of many small operations. On a CPU, each call keeps to one core.
 
     JAX takes compiler options only at the top level, so the result cannot be traced.
@@ -48,7 +47,7 @@ def jit(
     for_cpu, for_accelerator = transform(function, compiler_options=options), transform(function)
 
     @wraps(function)
-    def compiled(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+    def compiled(*args: Any, **kwargs: Any) -> Result:
         return (for_cpu if on_cpu() else for_accelerator)(*args, **kwargs)
 
     return compiled

@@ -1,9 +1,11 @@
 import os
 import sys
 import threading
+import time
 import traceback
 from contextlib import nullcontext
 
+import jax
 import numpy as np
 import psutil
 import pytest
@@ -79,6 +81,27 @@ def test_a_local_cluster_stays_on_loopback(client):
     sockets = [socket for process in processes for socket in process.net_connections()]
     assert sum(socket.status == "LISTEN" for socket in sockets) >= 3
     assert {end.ip for s in sockets for end in (s.laddr, s.raddr) if end} == {"127.0.0.1"}
+
+
+def test_workers_start_on_the_cpu_and_take_the_callers_settings(cluster):
+    def settings(_):
+        return jax.config.jax_platforms, jax.numpy.zeros(1).dtype, np.geterr()["over"]
+
+    with jax.enable_x64(), np.errstate(over="raise"):
+        for run in (cluster.map, cluster.scatter):
+            assert list(run(settings, range(2))) == [("cpu", np.float64, "raise")] * 2
+
+
+def test_a_local_cluster_sets_no_variable_and_its_loss_is_reported(monkeypatch):
+    for name in ("JAX_PLATFORMS", "OMP_NUM_THREADS", "MALLOC_TRIM_THRESHOLD_", "PYTHONHASHSEED"):
+        monkeypatch.delenv(name, raising=False)
+    before = dict(os.environ)
+    with worker_pool(2) as cluster:
+        [supervisor] = cluster.map(lambda _: os.getppid(), [0])
+        assert os.environ == before
+        with pytest.raises(sr.SteadyError, match="gone away"):
+            list(cluster.map(lambda _: psutil.Process(supervisor).kill() or time.sleep(60), [0]))
+    assert os.environ == before
 
 
 def test_a_workers_exception_comes_back_with_its_frames_and_step(workers, sharing_all):

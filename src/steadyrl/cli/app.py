@@ -2,11 +2,9 @@
 
 import os
 import sys
-import sysconfig
 import traceback
 import warnings
 from collections.abc import Sequence
-from pathlib import Path
 from types import TracebackType
 from typing import Any
 
@@ -14,6 +12,7 @@ import platformdirs
 import typer
 
 from ..errors import SteadyError
+from ..installed import is_installed
 from . import commands
 from .signals import Stopped, stopping_on_signals
 from .text import printable
@@ -78,9 +77,10 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 def _user_frames(error: BaseException) -> TracebackType | None:
     """The traceback from its first frame that is not in a library, if it has one."""
-    places = (sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
-    libraries = (*places, str(Path(__file__).parents[1]) + os.sep, "<")
     frames = error.__traceback__
-    while frames and frames.tb_frame.f_code.co_filename.startswith(libraries):
+    while frames:
+        module, file = frames.tb_frame.f_globals.get("__name__"), frames.tb_frame.f_code.co_filename
+        if not file.startswith("<") and not is_installed(module or "", file):
+            break
         frames = frames.tb_next
     return frames

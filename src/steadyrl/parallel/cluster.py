@@ -1,18 +1,19 @@
 """Workers on a Dask cluster. Dask schedules the work, and does again what a lost worker held."""
 
 import io
+import json
 import logging
 import marshal
 import operator
-import signal
+import os
+import subprocess
 import sys
-import sysconfig
 import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, partial
-from importlib.machinery import ModuleSpec
 from itertools import takewhile
 from numbers import Integral
 from pathlib import Path
@@ -24,23 +25,26 @@ import dask.config
 import distributed
 
 from ..errors import SteadyError
-from .executors import Executor, Item, Result
+from ..installed import is_installed
+from .executors import Executor, Item, Result, worker_environment
 
 # By default Dask's dashboard listens on every interface, and a cluster probes an outside address.
-_LOOPBACK: dict[str, Any] = {
+_LOCAL: dict[str, Any] = {
     "host": "127.0.0.1",
     "protocol": "tcp",
-    "processes": True,
     "dashboard_address": None,
-    "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+    "silence_logs": logging.CRITICAL,
 }
 # Dask's profilers feed only the dashboard, and would take processor time from the simulator.
-_UNOBSERVED = {
+_QUIET = {
+    "distributed.logging": {"distributed": "critical"},
     "distributed.worker.profile.enabled": False,
     "distributed.admin.system-monitor.gil.enabled": False,
 }
+# Local workers take a second or two to start. Those that take this long never will.
+_START_SECONDS = 120
 # On a worker: what its jobs have sent ahead, by name.
-_RESIDENTS: dict[str, "_Resident"] = {}
+_PLUGINS: dict[str, "_ModelPlugin"] = {}
 
 
 class Cluster(Executor, ExitStack):
@@ -50,7 +54,7 @@ class Cluster(Executor, ExitStack):
 
     def __init__(self, source: Any) -> None:
         ExitStack.__init__(self)
-        self._unsent: list[_Resident] = []
+        self._unsent: list[_ModelPlugin] = []
         if isinstance(source, Integral):
             self._size = int(source)
         elif isinstance(source, str):
@@ -75,6 +79,7 @@ class Cluster(Executor, ExitStack):
         futures = client.map(operator.call, calls, pure=False)
         try:
             while futures:
+                futures[0].exception()  # waits; Ctrl-C within `gather` would print a traceback
                 ready = 1 + len(list(takewhile(lambda it: it.status == "finished", futures[1:])))
                 yield from client.gather(futures[:ready])  # type: ignore[misc]
                 del futures[:ready]
@@ -83,6 +88,8 @@ class Cluster(Executor, ExitStack):
                 "The same piece of work brought down several workers. Run without workers to see "
                 "whether the simulator crashes, or give each worker more memory."
             ) from error
+        except CancelledError as error:
+            raise SteadyError("The Dask cluster has gone away. Run the job again.") from error
         finally:
             for future in futures:
                 future.release()
@@ -106,38 +113,24 @@ class Cluster(Executor, ExitStack):
         return (found[place] for place in range(len(calls)))
 
     def per_worker(self, build: Callable[[], Result], model: Any = None) -> Callable[[], Result]:
-        self._unsent.append(resident := _Resident(_shipped(build, model)))
-        return partial(_resident, resident.name)
+        self._unsent.append(plugin := _ModelPlugin(_shipped(build, model)))
+        return partial(_own_copy, plugin.name)
 
     def _prepared(self) -> distributed.Client:
         client = self._client
         while self._unsent:
-            resident = self._unsent.pop()
-            client.register_plugin(resident)
-            self.callback(client.unregister_worker_plugin, resident.name)
+            plugin = self._unsent.pop()
+            client.register_plugin(plugin)
+            self.callback(client.unregister_worker_plugin, plugin.name)
         return client
 
     @cached_property
     def _client(self) -> distributed.Client:
-        self.enter_context(_without_main())
-        self.enter_context(dask.config.set(_UNOBSERVED))
-        cluster = distributed.LocalCluster(
-            n_workers=self._size,
-            threads_per_worker=1,
-            memory_limit=None,
-            silence_logs=logging.CRITICAL,
-            # A GPU is for this process, which holds most of its memory.
-            env={"JAX_PLATFORMS": "cpu"},
-            plugins=[_Calm()],
-            **_LOOPBACK,
-        )
-        self.enter_context(cluster)
-        client = distributed.Client(cluster, set_as_default=False, direct_to_workers=True)
-        self.callback(client.close)
-        return client
+        assert self._size is not None
+        return self.enter_context(_local_cluster(self._size))
 
 
-class _Resident(distributed.WorkerPlugin):
+class _ModelPlugin(distributed.WorkerPlugin):
     """Dask gives a plugin to every worker, even to one that joins later."""
 
     def __init__(self, shipped: bytes) -> None:
@@ -145,22 +138,15 @@ class _Resident(distributed.WorkerPlugin):
 
     def setup(self, worker: distributed.Worker) -> None:
         # A simulator need not be safe to share between threads.
-        self._own, _RESIDENTS[self.name] = threading.local(), self
+        self._own, _PLUGINS[self.name] = threading.local(), self
 
     def teardown(self, worker: distributed.Worker) -> None:
-        _RESIDENTS.pop(self.name, None)
+        _PLUGINS.pop(self.name, None)
 
     def get(self) -> Any:
         if not hasattr(self._own, "built"):
             self._own.built = cloudpickle.loads(self._shipped)()
         return self._own.built
-
-
-class _Calm(distributed.WorkerPlugin):
-    """Leaves Ctrl-C, which a terminal sends to every process, to the one that leads the job."""
-
-    def setup(self, worker: distributed.Worker) -> None:
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 class _Pickler(cloudpickle.Pickler):
@@ -172,8 +158,8 @@ class _Pickler(cloudpickle.Pickler):
         return super().reducer_override(obj)
 
 
-def _resident(name: str) -> Any:
-    return _RESIDENTS[name].get()
+def _own_copy(name: str) -> Any:
+    return _PLUGINS[name].get()
 
 
 def _run_own(calls: list[Callable[[], Result]], dask_worker: Any) -> bytes:
@@ -198,14 +184,41 @@ def _joined(address: str) -> Iterator[distributed.Client]:
 
 
 @contextmanager
-def _without_main() -> Iterator[None]:
-    """Keep new processes from running the user's script again, as they do for any other name."""
-    main = sys.modules["__main__"]
-    spec, main.__spec__ = getattr(main, "__spec__", None), ModuleSpec("__main__", None)
-    try:
-        yield
-    finally:
-        main.__spec__ = spec
+def _local_cluster(size: int) -> Iterator[distributed.Client]:
+    """A scheduler in this process, and workers under a supervising process of their own.
+
+    Dask's supervisors would write to this process's environment, and run the user's script again.
+    """
+    with ExitStack() as stack:
+        with dask.config.set(_QUIET):
+            unlisted = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+            cluster = distributed.LocalCluster(n_workers=0, scheduler_kwargs=unlisted, **_LOCAL)
+            stack.enter_context(cluster)
+            variables = worker_environment() | {
+                "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
+                "DASK_INTERNAL_INHERIT_CONFIG": dask.config.serialize(dask.config.global_config),
+            }
+        options = _LOCAL | {"nthreads": 1, "memory_limit": None, "death_timeout": _START_SECONDS}
+        spec = {n: {"cls": "distributed.Nanny", "opts": options | {"name": n}} for n in range(size)}
+        command = [sys.executable, "-P", "-m", "distributed.cli.dask_spec", "--spec"]
+        supervisor = subprocess.Popen(
+            [*command, json.dumps(spec), cluster.scheduler_address],
+            env=variables,
+            stdin=subprocess.DEVNULL,
+            start_new_session=True,  # Ctrl-C is for the process that leads the job
+        )
+        stack.enter_context(supervisor)
+        stack.callback(supervisor.terminate)
+        client = distributed.Client(cluster, set_as_default=False, direct_to_workers=True)
+        stack.callback(client.close)
+
+        def close_with_supervisor() -> None:
+            supervisor.wait()
+            client.close()  # or it would wait for ever for new workers
+
+        threading.Thread(target=close_with_supervisor, daemon=True).start()
+        client.wait_for_workers(size, _START_SECONDS)
+        yield client
 
 
 def _shipped(build: Callable[[], Any], model: Any) -> bytes:
@@ -227,13 +240,12 @@ def _shipped(build: Callable[[], Any], model: Any) -> bytes:
 
 def _modules_beside(model: Any) -> list[ModuleType]:
     """The loaded modules in the folders that define the model, unless those are installed."""
-    places = (sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
-    installed = (*places, str(Path(__file__).parents[1]))
-    folders = {}
+    files = {}
     for name, module in list(sys.modules.items()):
         with suppress(AttributeError, KeyError, TypeError):
-            file = vars(module)["__file__"]
-            if file.endswith(".py") and not file.startswith(installed) and module.__name__ == name:
-                folders[name] = Path(file).absolute().parent
+            if (file := vars(module)["__file__"]).endswith(".py") and module.__name__ == name:
+                files[name] = file
+    folders = {name: Path(file).absolute().parent for name, file in files.items()}
     own = {folders.get(cls.__module__) for cls in type(model).__mro__}
-    return [sys.modules[name] for name, folder in folders.items() if folder in own]
+    beside = (name for name, folder in folders.items() if folder in own)
+    return [sys.modules[name] for name in beside if not is_installed(name, files[name])]
