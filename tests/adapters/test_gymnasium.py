@@ -209,3 +209,20 @@ def test_a_reward_must_be_one_number(reward):
     world = sr.from_gymnasium(lambda: gym.wrappers.TransformReward(Counter(), lambda _: reward))
     with pytest.raises(sr.SteadyError, match="not one number"):
         sr.evaluate(world, lambda _: 0, steps=10)
+
+
+def test_an_assumed_limit_that_cuts_an_episode_is_reported():
+    with pytest.warns(UserWarning, match="cut after 10,000 steps"):
+        assert (
+            sr.evaluate(sr.from_gymnasium(lambda: Counter(10_001)), lambda _: 2, steps=2).mean
+            == 10_000
+        )
+
+
+@pytest.mark.filterwarnings("ignore:os.fork")
+def test_workers_that_would_drop_a_step_are_refused():
+    with (
+        closing(AsyncVectorEnv([Counter], shared_memory=False)) as env,
+        pytest.raises(sr.SteadyError, match="shared_memory=True"),
+    ):
+        sr.from_gymnasium(env)

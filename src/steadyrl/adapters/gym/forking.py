@@ -33,7 +33,8 @@ def is_forked() -> bool:
 
 def require_computed(model: Any) -> None:
     """Refuse arrays that were left to the missing threads: reading one would wait for ever."""
-    if not all(leaf.is_ready() for leaf in jax.tree.leaves(model) if isinstance(leaf, jax.Array)):
+    arrays: list[Any] = [leaf for leaf in jax.tree.leaves(model) if isinstance(leaf, jax.Array)]
+    if not all(array.is_ready() for array in arrays):
         raise SteadyError(
             f"{type(model).__name__} was made with JAX in a forked process, where JAX cannot "
             "compute. Make the model once, outside the function that makes the environment."

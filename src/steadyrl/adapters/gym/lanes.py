@@ -1,5 +1,6 @@
 """Episodes of Gymnasium environments, run side by side."""
 
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ class Interface(NamedTuple):
     observations: Observations
     actions: Actions
     masks: Masks
+    assumed_limit: int | None  # on an episode's steps, where nobody stated one
 
 
 class _GymLanes:
@@ -28,7 +30,8 @@ class _GymLanes:
 
     def __init__(self, world: Environment, interface: Interface, size: int) -> None:
         self.world, self.size = world, size
-        self._observations, self._actions, self._masks = interface
+        self._observations, self._actions, self._masks, self._assumed_limit = interface
+        self._ages = np.zeros(size, int)
         self._rows = np.zeros((size, world.observation_layout.width))
         self._allowed = np.ones((size, world.spec.num_actions), bool)
 
@@ -66,7 +69,17 @@ class _GymLanes:
                 f"observation {self._show(which[finite.argmin()])}."
             )
         flags = (np.array(flag, bool).reshape(len(which)) for flag in (terminated, truncated))
-        return Outcome(numbers, *flags)
+        outcome = Outcome(numbers, *flags)
+        self._ages[which] += 1
+        going = which[~(outcome.terminated | outcome.truncated)]
+        if self._assumed_limit and (self._ages[going] == self._assumed_limit).any():
+            warnings.warn(
+                f"{self.world.spec.name} states no time limit, and an episode was cut after "
+                f"{self._assumed_limit:,} steps, so later rewards are left out. Say what counts "
+                "with from_gymnasium(..., objective=...).",
+                stacklevel=1,
+            )
+        return outcome
 
 
 class SeparateLanes(_GymLanes):
@@ -94,6 +107,7 @@ class SeparateLanes(_GymLanes):
         return outcome
 
     def restart(self, which: Which) -> None:
+        self._ages[which] = 0
         self._see(which, list(map(self._reset, which.tolist())))
 
     def _reset(self, lane: int, seed: int | None = None) -> Any:
@@ -161,6 +175,7 @@ class VectorLanes(_GymLanes):
         return outcome
 
     def restart(self, which: Which) -> None:
+        self._ages[which] = 0
         self._reset(np.isin(np.arange(self._env.num_envs), which) & ~self._fresh)
         self._catch_up(which)
 

@@ -20,10 +20,10 @@ from .lanes import Interface, SeparateLanes, VectorLanes
 from .masks import MASK_KEY, Masks
 from .spaces import Actions, Observations
 from .toy_text import tabular_model
-from .wrappers import time_limit
+from .wrappers import require_true_resets, time_limit
 
 # An episode of an environment that states no time limit is cut after this many steps.
-_DEFAULT_LIMIT = 10_000
+_ASSUMED = Episodic(10_000)
 # Enough environments to share the cost of a policy's call; few enough for heavy ones to fit.
 _MOST_ENVS = 64
 
@@ -40,7 +40,8 @@ class GymWorld(Environment):
         self.action_values, self.action_bounds = actions.values, actions.bounds
         self.num_actions = None if self.action_values is None else len(self.action_values)
         masks = Masks(env, space, self.num_actions or 0)
-        self.interface = Interface(observations, actions, masks)
+        assumed_limit = _ASSUMED.max_steps if objective is _ASSUMED else None
+        self.interface = Interface(observations, actions, masks, assumed_limit)
         name = env.spec.id if env.spec else type(env.unwrapped).__name__
         self.spec = replace(
             ModelSpec.of(self), name=name, observes=True, separate_mask=masks.separate
@@ -97,18 +98,20 @@ def problem_of(
     """See `from_gymnasium`."""
     if options and not isinstance(source, str):
         raise SteadyError(f"Options such as {next(iter(options))} go with an environment's id.")
-    make = partial(_make, source, options) if isinstance(source, str) else source
+    make: Any = partial(_make, source, options) if isinstance(source, str) else source
     env = make() if callable(make) else source
     if not isinstance(env, gymnasium.Env | VectorEnv):
         raise SteadyError(f"Expected a Gymnasium environment or its id, not {env!r}.")
     limit = time_limit(env)
-    objective = objective or Episodic(limit or _DEFAULT_LIMIT)
+    objective = objective or (Episodic(limit) if limit else _ASSUMED)
     if isinstance(env, VectorEnv):
+        require_true_resets(env)
         return GymWorld(env, objective, hidden_state)
     if not hidden_state and (model := tabular_model(env, objective, limit)):
         return model
     # A function that hands out one environment again and again gives no more than one lane.
-    if callable(make) and (second := make()).unwrapped is not env.unwrapped:
+    second: Any = make() if callable(make) else env
+    if second.unwrapped is not env.unwrapped:
         return GymFactory(make, [env, second], objective, hidden_state)
     return GymWorld(env, objective, hidden_state)
 

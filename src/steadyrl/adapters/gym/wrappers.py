@@ -5,7 +5,9 @@ from contextlib import closing
 from typing import Any
 
 from gymnasium import Env, Wrapper
-from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv, VectorWrapper
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrapper
+
+from ...errors import SteadyError
 
 BuiltInVectorEnv = SyncVectorEnv | AsyncVectorEnv
 
@@ -35,6 +37,18 @@ def time_limit(env: Env | VectorEnv) -> int | None:
         wrapped = (vars(layer).get("_max_episode_steps") for layer in layers(env))
         return min(filter(None, wrapped), default=stated)
     return max(filter(None, limits)) if all(limits) else None
+
+
+def require_true_resets(env: VectorEnv) -> None:
+    """Without shared memory, Gymnasium's workers forget that an ended episode has been reset."""
+    base = env.unwrapped
+    if not isinstance(base, AsyncVectorEnv) or base.shared_memory:
+        return
+    if base.autoreset_mode == AutoresetMode.NEXT_STEP:
+        raise SteadyError(
+            "Without shared memory, AsyncVectorEnv drops the first step after a reset. Give it "
+            'shared_memory=True, or autoreset_mode="SameStep".'
+        )
 
 
 def infos_of(env: Env | VectorEnv, info: Any) -> list[dict[str, Any]]:
