@@ -1,3 +1,5 @@
+import warnings
+
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -88,10 +90,25 @@ def test_a_staged_policy_insists_on_a_time_within_the_horizon():
         policy.act([0], time=3)
 
 
-def test_a_state_that_was_never_reached_still_gets_an_allowed_action():
+def test_a_state_that_was_never_reached_gets_an_allowed_action_and_a_warning():
     policy = sr.plan(LostSales(2), sr.Exact()).policy
-    assert list(policy.act(np.array([[90, 7], [0, 9]])) <= [0, 7]) == [True, True]
-    assert policy.extrapolation([[90, 7]]) > 1
+    states = np.array([[90, 7], [0, 9], [3, 2]])
+    with pytest.warns(UserWarning, match="not among the 124 states"):
+        assert (policy.act(states) <= [0, 7, 7]).all()
+    with pytest.warns(UserWarning, match="not among"):
+        mixed = policy.q(states)
+    assert policy.extrapolation(states).tolist() == [np.inf, np.inf, 1]
+    with warnings.catch_warnings(action="error"):
+        assert (policy.q(states[2:]) == mixed[2:]).all()
+
+
+@pytest.mark.parametrize("method", [sr.Exact(), sr.Lavier()])
+def test_a_state_between_listed_ones_is_not_taken_for_listed(method):
+    # From 0, only the even states can be reached.
+    moves = np.eye(7)[(np.arange(6) + 2) % 6]
+    chances, rewards = jnp.stack([moves, moves], 1), jnp.eye(6, 2)
+    policy = sr.plan(Listed(chances, rewards, sr.Discounted(0.5)), method).policy
+    assert policy.extrapolation(np.arange(6)).tolist() == [1, np.inf] * 3
 
 
 def test_too_large_a_problem_is_refused_before_it_is_listed():

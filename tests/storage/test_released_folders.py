@@ -8,6 +8,7 @@ import pytest
 from storage.cases import FORMAT_1, MODELS, behaviour
 
 import steadyrl as sr
+from steadyrl.planning.table_policy import TablePolicy
 
 
 def assert_behaves(name, policy, expected):
@@ -19,6 +20,7 @@ def assert_behaves(name, policy, expected):
             np.testing.assert_allclose(found[key], wanted, 1e-5, 1e-5, err_msg=key)
 
 
+@pytest.mark.filterwarnings("ignore:Some observations are not among")
 @pytest.mark.parametrize("name", MODELS)
 def test_a_policy_of_format_1_acts_as_it_did(name, tmp_path):
     folder = shutil.copytree(FORMAT_1 / name, tmp_path / name)
@@ -26,3 +28,5 @@ def test_a_policy_of_format_1_acts_as_it_did(name, tmp_path):
     with pytest.warns(UserWarning, match="unfinished") if unfinished else nullcontext():
         policy = sr.load(folder, MODELS[name]())
     assert_behaves(name, policy, np.load(folder / "expected.npz"))
+    is_table = isinstance(getattr(policy, "planned", policy), TablePolicy)
+    assert is_table == name.startswith(("exact", "listed"))

@@ -73,7 +73,7 @@ class Exact(Planner):
         restarts = spec.objective.continuing and mdp.branches.ends.any()
         alike = np.ptp(values[mdp.start > 0]) <= 1e-6 * np.abs(values).max() and not restarts
         known = (starts.exact or alike) and not mdp.branches.truncates
-        stages = len(policy.stages)
+        stages = len(policy.tables)
         known &= stages < tables_kept(spec.objective) or stages >= (spec.objective.limit or 1)
         value = Estimate.exact(float(mdp.start @ values)) if known else None
         only = Round(len(mdp.states), simulator.calls, job.seconds, value)

@@ -29,7 +29,10 @@ class GreedyPolicy(Policy):
         return self._masked(self.observer.read(observations), time)
 
     def extrapolation(self, observations: Any, time: int | None = None) -> np.ndarray | None:
-        """How far each observation extrapolates: 1 among the anchors, more outside them."""
+        """How far each observation extrapolates: 1 among the anchors, more outside them.
+
+        It is infinite outside their span, and for a state that a table does not list.
+        """
         return self.norms(self.observer.read(observations), self.stage(time))
 
     def decide(
@@ -51,6 +54,10 @@ class GreedyPolicy(Policy):
         if time >= limit:
             raise SteadyError(f"time={time} is past the last stage, which is {limit - 1}.")
         return int(time)
+
+    def stage_index(self, stage: int, count: int) -> int:
+        """Which of `count` items serves a stage, if they are for 1, 2, ... or more steps to go."""
+        return min((self.observer.spec.objective.limit or 1) - stage, count) - 1
 
     def _masked(self, view: View, time: int | None) -> np.ndarray:
         return np.where(view.allowed, self.values(view, self.stage(time)), -np.inf)

@@ -24,6 +24,7 @@ Json = Any
 # What policies are made of. Their fields hold all that acting depends on, constants included. A
 # change to a tag, to a field or to its meaning needs a new format, and a migration.
 POLICY_TAGS = {
+    "table-policy": "planning.table_policy:TablePolicy",
     "anchor-policy": "planning.lavier.anchor_policy:AnchorPolicy",
     "anchor-stage": "planning.lavier.anchor_policy:Stage",
     "anchor-interpolator": "planning.lavier.interpolator:AnchorInterpolator",

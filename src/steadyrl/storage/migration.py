@@ -36,6 +36,13 @@ def _account(stored: Json) -> Json:
     return stored | {"class": name, "built_in": module.startswith("steadyrl.")}
 
 
+def _lists_states(document: dict[str, Json]) -> bool:
+    """Whether a policy's anchors are all reachable states, which only the run's account shows."""
+    if "history" in document:
+        return document["history"][-1]["extrapolation"] is None
+    return "reachable states" in str(document["state"])  # the reason why planning stopped
+
+
 @dataclass(frozen=True)
 class _Reader(Decoder):
     """Reads the objects of format 1 as records of format 2."""
@@ -55,6 +62,10 @@ class _Reader(Decoder):
 
     def _record(self, name: str, fields: dict[str, Any]) -> Record:
         match name:
+            case "AnchorPolicy" if _lists_states(self.document):
+                tables = np.stack([stage.fields["table"] for stage in fields["stages"]])
+                listed = {"observer": fields["observer"], "tables": tables}
+                return Record("table-policy", fields["charts"][0].fields | listed)
             case "AnchorPolicy":
                 return Record("anchor-policy", fields)
             case "Stage":

@@ -1,4 +1,4 @@
-"""The policy of the default planner and of exact dynamic programming."""
+"""The policy of the default planner."""
 
 from dataclasses import dataclass
 from functools import cached_property
