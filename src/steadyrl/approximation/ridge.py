@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .frame import Points
+from .scaling import Points
 
 # Ridges are shares of the mean square of a term. The least only steadies terms that repeat others.
 _LEAST = 1e-4

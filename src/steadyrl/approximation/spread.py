@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from .frame import Points
+from .scaling import Points
 
 # Points are chosen in this many batches; only points of the same batch may crowd each other.
 _BATCHES = 8

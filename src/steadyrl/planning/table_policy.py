@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Float
 
-from ..approximation.frame import Frame
 from ..approximation.rows import Lookup, Rows
+from ..approximation.scaling import Frame
 from ..mdp.tabular import TabularMdp
 from ..mdp.transitions import Table
 from ..policy import View

@@ -28,9 +28,9 @@ POLICY_TAGS = {
     "anchor-policy": "planning.lavier.anchor_policy:AnchorPolicy",
     "anchor-stage": "planning.lavier.anchor_policy:Stage",
     "anchor-interpolator": "planning.lavier.interpolator:AnchorInterpolator",
-    "frame": "approximation.frame:Frame",
+    "frame": "approximation.scaling:Frame",
     "regression-policy": "planning.lavier.smooth_policy:SmoothPolicy",
-    "terms": "approximation.terms:Terms",
+    "terms": "planning.lavier.smooth_policy:Terms",
     # The published planners
     "fitted-policy": "planning.published.policy:FittedPolicy",
     "quadratics": "planning.published.basis:Quadratics",

@@ -77,7 +77,8 @@ class _Reader(Decoder):
             case "SmoothPolicy":
                 return Record("regression-policy", fields)
             case "Terms":
-                return Record("terms", fields)
+                pairs = np.triu_indices(min(len(fields["frame"].fields["stretch"]), 20))
+                return Record("terms", fields | {"pairs": pairs, "reach": 3.0})
             # The published planners
             case "FittedPolicy":
                 return Record("fitted-policy", fields)

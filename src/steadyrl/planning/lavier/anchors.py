@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ...approximation.frame import Frame
 from ...approximation.rows import distinct
+from ...approximation.scaling import Frame
 from ...approximation.spread import spread, weighted_sample
 from ...simulation.layout import Rows
 from ...simulation.rollouts import random_actions

@@ -5,8 +5,8 @@ from itertools import islice
 
 import numpy as np
 
-from ...approximation.frame import Frame
 from ...approximation.rows import distinct
+from ...approximation.scaling import Frame
 from ...approximation.spread import spread
 from ...policy import Policy, View
 from ...simulation.environment import Which

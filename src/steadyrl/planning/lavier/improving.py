@@ -9,10 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...approximation.quadratic import trust
 from ...approximation.ridge import Ridge
 from ...approximation.rows import RowIndex
-from ...approximation.terms import Terms
-from ...approximation.trend import trust
 from ...mdp.transitions import Table, branch_out, find_starts
 from ...objectives import Discounted, Objective
 from ...simulation.layout import Rows
@@ -21,7 +20,7 @@ from ...simulation.simulator import Simulator, draw_seeds
 from .anchors import sample_rows
 from .exploration import Wandering, visit
 from .scenarios import Scenarios
-from .smooth_policy import SmoothPolicy, inputs
+from .smooth_policy import SmoothPolicy, Terms, inputs
 from .softening import Choices, Pace, SoftmaxPolicy
 
 # Rollouts are this long, and visit this many states for each that becomes an anchor.

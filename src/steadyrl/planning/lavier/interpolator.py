@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from ...approximation.frame import Frame, Points, products
 from ...approximation.local import LocalInterpolator
+from ...approximation.quadratic import Trend, products, trust
 from ...approximation.rows import Lookup, distinct
+from ...approximation.scaling import Frame, Points
 from ...approximation.spread import nearest
-from ...approximation.trend import Trend, trust
 from ...mdp.transitions import Table
 from ...parallel import Executor
 from ...policy import View
@@ -82,7 +82,7 @@ class AnchorInterpolator:
         )
         heaviest = indices[np.arange(len(points)), weights.argmax(1)]
         support = np.where(abs(weights.T) > _ZERO_WEIGHT, indices.T, heaviest).copy()
-        bends = products(points, len(trend.curvature)) - signed @ trend.terms
+        bends = products(points, trend.pairs) - signed @ trend.products
         curvature, slope = Correction(bends * trust(points)[:, None], trend.curvature), None
         if matched < points.shape[1]:
             slips = points[:, matched:] - signed @ self.points[:, matched:]
@@ -111,7 +111,7 @@ class AnchorInterpolator:
             solved = shared_weights(self._interpolator, points[others[places]], self.cost, workers)
             indices[others] = self._nodes[solved.indices][inverse]
             weights[others] = solved.weights[inverse]
-            inside = self.frame.spans(view.features[others], self.features[0])
+            inside = self.frame.distance_from_span(view.features[others], self.features[0]) < 1e-3
             norms[others] = np.where(inside, solved.norm[inverse], np.inf)
         return indices, weights, norms
 
@@ -148,4 +148,4 @@ class AnchorInterpolator:
 
     @cached_property
     def _trend(self) -> Trend:
-        return Trend.of(self.points)
+        return Trend.of(self.points, trust(self.points), min(len(self.points) // 6, 120), 1e-3)

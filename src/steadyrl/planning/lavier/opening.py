@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...approximation.frame import Frame
-from ...approximation.terms import Terms
+from ...approximation.scaling import Frame
 from ...mdp.tabular import count_outcomes
 from ...simulation.simulator import Simulator
 from ..job import Job
@@ -14,7 +13,7 @@ from .improving import VISITS_EACH, improve, visited_by
 from .rounds import StatePool, find_scenarios
 from .selection import BENEFIT_OF_DOUBT, Entry, Verdict, enter
 from .sizes import FIRST_ANCHORS, RoundSizes, thin
-from .smooth_policy import SmoothPolicy, inputs
+from .smooth_policy import SmoothPolicy, Terms, inputs
 from .softening import Pace, SoftmaxPolicy
 
 # Steps of policy iteration: as many as calls are set aside for, and the most.
@@ -58,7 +57,7 @@ class Sizes(NamedTuple):
         dimensions = Frame.of(view.features, view.features).axes.shape[1]
         if actions < 2 or not thin(FIRST_ANCHORS, dimensions):
             return None
-        terms = Terms.count(inputs(simulator, view, 0).shape[1])
+        terms = Terms.most(inputs(simulator, view, 0).shape[1])
         each = _BRANCHING * calls / _USUAL_STEPS
         scenarios = int(np.clip(each / (_PER_TERM * terms * actions), _LEAST_SCENARIOS, _SCENARIOS))
         branches = count_outcomes(simulator, visited) if spec.has_outcomes else scenarios

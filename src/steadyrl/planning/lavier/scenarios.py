@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...approximation.frame import products
+from ...approximation.quadratic import leading_pairs, products
 from ...approximation.rows import distinct
 from ...mdp.transitions import Scenarios
 from ...simulation.layout import Rows
@@ -130,7 +130,8 @@ def _moments(effects: np.ndarray, count: int) -> np.ndarray:
     """First and second moments, centred: as many as `count` weights can match with ease."""
     variances = effects.var(0)
     relative = (effects / np.sqrt(variances[0]))[:, variances > _NEGLIGIBLE * variances[0]]
-    moments = np.hstack([relative[:, : count // 4], products(relative, count // 4)])
+    pairs = leading_pairs(relative.shape[1], count // 4)
+    moments = np.hstack([relative[:, : count // 4], products(relative, pairs)])
     return moments - moments.mean(0)
 
 

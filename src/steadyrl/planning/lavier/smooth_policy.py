@@ -1,11 +1,13 @@
 """The policy of the default planner's opening: values by regression, not between neighbours."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from ...approximation.frame import Points
-from ...approximation.terms import Terms
+from ...approximation.quadratic import REACH, Pairs, leading_pairs, products, trust
+from ...approximation.scaling import Frame, Points
+from ...arrays import namespace
 from ...mdp.transitions import Table, row_max
 from ...policy import View
 from ...simulation.simulator import Simulator
@@ -13,7 +15,52 @@ from ..greedy_policy import GreedyPolicy
 
 Stages = int | np.ndarray  # one for all states, or one for each
 
+# Each line bends at these quantiles of its feature's values, the two extreme ones left out. A
+# feature that is mostly at a bound, as a queue is at 0, then bends right next to it.
+_KNOTS = (0.25, 0.5, 0.75)
+# Products are taken among the 20 directions in which the points spread most.
+_MOST_PRODUCTS = 210
 _SECONDS_PER_COEFFICIENT = 1e-9
+
+
+class Terms(NamedTuple):
+    """The terms of the regression: the constant, a bent line in each feature, and products."""
+
+    frame: Frame
+    knots: np.ndarray  # standardised, a column for each feature
+    pairs: Pairs
+    reach: float
+
+    @classmethod
+    def of(cls, features: Points) -> Self:
+        frame = Frame.of(features, features)
+        knots = np.column_stack([_knots(part) for part in frame.standard(features).T])
+        return cls(frame, knots, leading_pairs(frame.axes.shape[1], _MOST_PRODUCTS), REACH)
+
+    @staticmethod
+    def most(features: int) -> int:
+        """The most terms that so many features can have."""
+        return 1 + features * (1 + len(_KNOTS)) + len(leading_pairs(features, _MOST_PRODUCTS)[0])
+
+    def __call__(self, features: Points, *, fading: bool = False) -> Points:
+        """If products are `fading`, a sum of the terms is linear far from typical points."""
+        xp, standard, points = (
+            namespace(features),
+            self.frame.standard(features),
+            self.frame(features),
+        )
+        if fading:
+            points = points * trust(points, self.reach)[:, None] ** 0.25
+        # A term to a row, in single precision, is several times quicker to build.
+        standard, points = (part.T.astype(np.float32).copy() for part in (standard, points))
+        bends = [abs(standard - knots[:, None]) for knots in self.knots]
+        constant = xp.ones((1, len(features)), np.float32)
+        return xp.vstack([constant, standard, *bends, products(points.T, self.pairs).T]).T
+
+
+def _knots(values: np.ndarray) -> np.ndarray:
+    inner = values[(values > values.min()) & (values < values.max())]
+    return np.quantile(inner if len(inner) else values, _KNOTS, method="nearest").astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False)

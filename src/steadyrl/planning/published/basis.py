@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
+from ...approximation.quadratic import quadratic_basis
+from ...approximation.scaling import Scaling
 from ...errors import SteadyError
 from ...policy import View
 from ...spec import provides
@@ -28,22 +30,14 @@ class Basis(ABC):
 
 
 @dataclass(frozen=True, eq=False)
-class Quadratics(Basis):
+class Quadratics(Scaling, Basis):
     """Polynomials of the standardised `features` up to degree two, with weights for each action."""
 
-    centre: Float[np.ndarray, " features"]
-    scale: Float[np.ndarray, " features"]
-
-    @classmethod
-    def around(cls, features: Float[np.ndarray, "n features"]) -> "Quadratics":
-        return cls(features.mean(0), np.where(np.ptp(features, axis=0) > 0, features.std(0), 1.0))
-
     def vectors(self, simulator: Any, view: View, stage: int) -> Vectors:
-        x = (view.features - self.centre) / self.scale
         count = len(self.centre)
         crossed = count <= _MOST_CROSSED_FEATURES
-        first, second = np.triu_indices(count) if crossed else np.diag_indices(count)
-        return np.column_stack([np.ones(len(x)), x, x[:, first] * x[:, second]])[:, None]
+        pairs = np.triu_indices(count) if crossed else np.diag_indices(count)
+        return quadratic_basis(self.standard(view.features), pairs)[:, None]
 
 
 @dataclass(frozen=True)

@@ -2,39 +2,51 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cache
+from typing import Self
 
 import numpy as np
+from jax.tree_util import register_dataclass
 from jaxtyping import Float
 
 Points = Float[np.ndarray, "n dimensions"]
 
 # Variation below this, relative to a feature's size or to other directions, is float32 rounding.
-_ROUNDING = 3e-7
-_THINNEST = 1e-5
-# A query is outside the span if it misses it by this much, where typical points are 1 apart.
-_OUTSIDE = 1e-3
+_ROUNDING, _THINNEST = 3e-7, 1e-5
 # Keeps every direction at least a seventh as long as the longest: a fit may miss what matters.
 _LEAST_STRENGTH = 0.02
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
+class Scaling:
+    """An origin and a unit for each feature."""
+
+    centre: Float[np.ndarray, " features"]
+    scale: Float[np.ndarray, " features"]
+
+    @classmethod
+    def around(cls, features: Points) -> Self:
+        """The mean and the standard deviation."""
+        return cls(features.mean(0), np.where(np.ptp(features, axis=0) > 0, features.std(0), 1.0))
+
+    def standard(self, features: Points) -> Points:
+        return (features - self.centre) / self.scale
+
+
+@register_dataclass
+@dataclass(frozen=True, eq=False)
+class Frame(Scaling):
     """Standardises features, then rotates them onto the directions that some points span.
 
     Typical points end up at a squared distance of about 2 from each other, whatever the units.
     """
 
-    centre: np.ndarray
-    scale: np.ndarray
-    axes: np.ndarray  # orthonormal
-    stretch: np.ndarray  # applied last, in the space of the axes
+    axes: Float[np.ndarray, "features dimensions"]  # orthonormal
+    stretch: Float[np.ndarray, "dimensions dimensions"]  # applied last
 
     @classmethod
-    def of(cls, points: Points, typical: Points) -> "Frame":
+    def of(cls, points: Points, typical: Points) -> Self:
         """The frame that spans `points`, with the centre and units of `typical` ones."""
-        centre = np.median(typical, 0)
-        scale = units(points, typical)
+        centre, scale = np.median(typical, 0), _robust_units(points, typical)
         standard = (points - centre) / scale
         # Far points are drawn in, so that they do not make the other directions look thin.
         pull = 1 / (1 + np.linalg.norm(standard, axis=1))
@@ -43,7 +55,7 @@ class Frame:
         axes = axes[sizes > _THINNEST * max(sizes[0], 1)].T
         return cls(centre, scale, axes, np.eye(axes.shape[1]))
 
-    def along(self, gradients: Points, points: Points) -> "Frame":
+    def along(self, gradients: Points, points: Points) -> Self:
         """This frame, stretched where a function with these gradients varies, and shrunk elsewhere.
 
         Neighbours are then close in the directions that matter, which come first. Among those that
@@ -58,24 +70,17 @@ class Frame:
         return replace(self, stretch=self.stretch @ stretch)
 
     def __call__(self, features: Points) -> Points:
-        return self.rotated(self.standard(features))
+        return self.standard(features) @ (self.axes @ self.stretch)
 
-    def standard(self, features: Points) -> Points:
-        """The features in common units, before any rotation."""
-        return (features - self.centre) / self.scale
-
-    def rotated(self, standard: Points) -> Points:
-        return standard @ (self.axes @ self.stretch)
-
-    def spans(self, features: Points, inside: np.ndarray) -> np.ndarray:
-        """Which features lie in the frame's affine span, given one vector that does."""
+    def distance_from_span(self, features: Points, inside: np.ndarray) -> np.ndarray:
+        """By how much features miss the frame's affine span, given one vector that lies in it."""
         offsets = (features - inside) / self.scale
         if self.axes.shape[0] == self.axes.shape[1]:
-            return np.ones(len(features), bool)
-        return np.abs(offsets - offsets @ self.axes @ self.axes.T).max(1) < _OUTSIDE
+            return 0 * offsets.sum(1)
+        return abs(offsets - offsets @ self.axes @ self.axes.T).max(1)
 
 
-def units(points: Points, typical: Points) -> np.ndarray:
+def _robust_units(points: Points, typical: Points) -> np.ndarray:
     """A unit for each feature: its spread among typical points, or else among all."""
     size = np.abs(points).max(0)
     # Quantiles ignore a few far excursions; they see no spread at all in a rare indicator.
@@ -85,15 +90,3 @@ def units(points: Points, typical: Points) -> np.ndarray:
     scale = np.where(usual > np.maximum(_ROUNDING * size, 1e-3 * overall), usual, overall)
     # A constant feature gets a unit large enough to hide its rounding.
     return np.where(varies, scale * math.sqrt(max(varies.sum(), 1)), 100 * size + (size == 0))
-
-
-@cache
-def pairs(dimensions: int, most: int) -> tuple[np.ndarray, ...]:
-    """All pairs among as many leading dimensions as give at most `most` pairs."""
-    return np.triu_indices(min(dimensions, (math.isqrt(8 * most + 1) - 1) // 2))
-
-
-def products(points: Points, most: int) -> Points:
-    """Squares and cross products of the columns that `pairs` picks."""
-    first, second = pairs(points.shape[1], most)
-    return points[:, first] * points[:, second]
