@@ -65,8 +65,12 @@ def test_processes_inherit_settings_and_a_killed_one_is_reported(monkeypatch):
         assert os.environ == before
         with jax.enable_x64():
             assert list(processes.map(jax.dtypes.canonicalize_dtype, [float])) == [np.float64]
+        with pytest.raises(ValueError, match="invalid literal"):
+            list(processes.map(int, ["one"]))
+        # It dies at some point in a stream of large results, most likely while it writes one.
+        list(processes.map(signal.alarm, [1]))
         with pytest.raises(sr.SteadyError, match="ended abruptly"):
-            list(processes.map(signal.raise_signal, [signal.SIGTERM]))
+            sum(map(len, processes.map(bytes, [10**7] * 10_000)))
 
 
 def test_busy_processes_end_with_their_block():

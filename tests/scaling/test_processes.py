@@ -35,6 +35,12 @@ batches.solve_blocks = lambda problem, *rest: used.update(devices(problem)) or s
 anchors, queries = np.eye(2), np.random.default_rng(0).normal(size=(5000, 2))
 np.testing.assert_allclose(sr.min_l1_weights(anchors, queries).norm, abs(queries).sum(1))
 assert len(used) == 2
+
+used.clear()
+with jax.default_device(chosen := jax.devices()[1]):
+    sr.min_l1_weights(anchors, queries)
+    used.update(devices([group.runs for group in runner.advance([runs, second.numbers])]))
+assert used == {chosen}
 """
 
 

@@ -4,12 +4,14 @@ import multiprocessing
 import os
 import signal
 import threading
+import traceback
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial
-from multiprocessing.connection import Connection, wait
-from typing import Any, TypeVar
+from multiprocessing.connection import Connection
+from queue import SimpleQueue
+from typing import Any, Self, TypeVar
 
 import jax
 import numpy as np
@@ -93,28 +95,49 @@ class Threads(Executor):
 
 
 class Processes(Executor, ExitStack):
-    """Local processes without Dask, for importable functions. They end with the `with` block."""
+    """Local processes without Dask, for importable functions. They last for a `with` block.
+
+    Each has a pipe of its own. The standard library's pools share one, and so wait for ever if a
+    process is killed while it writes a result.
+    """
 
     remote = True
 
     def __init__(self, count: int) -> None:
         ExitStack.__init__(self)
+        self.count, self._idle = count, SimpleQueue[Connection]()
+
+    def __enter__(self) -> Self:
+        self._threads = self.enter_context(ThreadPoolExecutor(self.count))
         context = multiprocessing.get_context("spawn")
-        reader, writer = context.Pipe(duplex=False)
-        self.count, self._pool = count, ProcessPoolExecutor(count, context, _follow, (reader,))
-        for resource in (reader, self._pool, writer):
-            self.enter_context(resource)
+        for _ in range(self.count):
+            ours, theirs = context.Pipe()
+            process = context.Process(target=_serve, args=(theirs,))
+            with theirs, _environment(worker_environment()):
+                process.start()
+            self.callback(process.join)
+            self.callback(process.kill)
+            self._idle.put(ours)
+        return self
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        return self._threads.map(partial(self._call, self._inheriting(function)), items)
+
+    def _call(self, function: Callable[[Item], Result], item: Item) -> Result:
+        connection = self._idle.get()
         try:
-            with _environment(worker_environment()):  # the pool starts processes as it gets work
-                results = self._pool.map(self._inheriting(function), items)
-            yield from results
-        except BrokenExecutor:
+            connection.send((function, item))
+            result, error = connection.recv()
+        except (EOFError, OSError):
             raise SteadyError(
                 "A worker process ended abruptly, as it would if memory ran out. Run the job "
                 "again, with fewer workers if that was the cause."
             ) from None
+        finally:
+            self._idle.put(connection)
+        if error is not None:
+            raise error
+        return result
 
 
 def worker_environment() -> dict[str, str]:
@@ -132,15 +155,25 @@ def _call_under(
         return function(item)
 
 
-def _follow(parent: Connection) -> None:
-    """Leave Ctrl-C to the parent, and exit as soon as it closes its end of the pipe, or dies."""
+def _serve(connection: Connection) -> None:
+    """A worker process. It leaves Ctrl-C to its parent, and never outlives it."""
 
-    def exit_when_closed() -> None:
-        wait([parent])
+    def exit_with_parent(parent: Any) -> None:
+        parent.join()
         os._exit(0)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=exit_when_closed, daemon=True).start()
+    parent = multiprocessing.parent_process()
+    threading.Thread(target=exit_with_parent, args=(parent,), daemon=True).start()
+    with suppress(EOFError, ConnectionError):
+        while True:
+            function, item = connection.recv()
+            try:
+                answer = function(item), None
+            except Exception as error:
+                error.add_note(f"In a worker process:\n{traceback.format_exc()}")
+                answer = None, error
+            connection.send(answer)
 
 
 @contextmanager
