@@ -18,8 +18,8 @@ import jax.numpy as jnp
 import numpy as np
 
 import steadyrl as sr
-from steadyrl import contract, problems
-from steadyrl.learning.exact import Chain
+from steadyrl import problems, spec
+from steadyrl.learning.exact import ExactEvaluator
 from steadyrl.learning.training import Training
 from steadyrl.simulation.environments import environment_of
 
@@ -70,7 +70,7 @@ class Scaled(sr.Model):
         return self.model.reset(key)
 
     def features(self, observation):
-        return self.feature_scale * contract.features(self.model, observation)
+        return self.feature_scale * spec.features(self.model, observation)
 
     def step(self, key, state, action):
         step = self.model.step(key, state, action)
@@ -108,7 +108,7 @@ class Bench:
         self.row, self.scales = row, (feature_scale, reward_scale)
         self.model = Scaled(row.model, *(np.array(scale, np.float32) for scale in self.scales))
         self.training = Training(self.model, environment_of(self.model), method, steps, 1)
-        self.chain = Chain.of(environment_of(row.model))
+        self.chain = ExactEvaluator.of(environment_of(row.model))
 
     def value(self, group):
         (policy,), (feature_scale, reward_scale) = self.training.policies(group), self.scales

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from steadyrl import contract, problems
-from steadyrl.learning.exact import Chain
+from steadyrl import problems, spec
+from steadyrl.learning.exact import ExactEvaluator
 from steadyrl.simulation.environments import environment_of
 
 KEY = jax.random.key(0)
@@ -35,7 +35,7 @@ def test_steps_match_gymnasium(model, name):
             action = 2 * int(state[3] > 0)
         seen, reward, terminated, truncated, _ = env.step(action)
         ours = step(state, np.reshape(action, ()))
-        np.testing.assert_allclose(contract.features(model, ours.state), seen, atol=2e-4)
+        np.testing.assert_allclose(spec.features(model, ours.state), seen, atol=2e-4)
         assert ours.reward == pytest.approx(reward, abs=1e-4)
         assert ours.terminated == terminated
         if terminated or truncated:
@@ -74,13 +74,13 @@ def test_the_puck_moves_and_bounces_as_in_the_baseline():
     ("model", "optimum"), [(problems.ThreeState(), 0.8), (problems.ThreeStateHard(), 2.6)]
 )
 def test_three_state_optima(model, optimum):
-    chain = Chain.of(environment_of(model))
+    chain = ExactEvaluator.of(environment_of(model))
     values = [chain.value(np.eye(2)[list(actions)]) for actions in np.ndindex(2, 2, 2)]
     assert max(values) == pytest.approx(optimum, abs=1e-6)
 
 
 def test_call_admission_has_its_known_values():
-    chain = Chain.of(environment_of(problems.CallAdmission()))
+    chain = ExactEvaluator.of(environment_of(problems.CallAdmission()))
     cheap, occupancy = chain.view.features[:, 0], np.round(10 * chain.view.features[:, 3])
     rules = [np.where((cheap == 1) & (occupancy >= limit), 0, 1) for limit in range(6, 11)]
     values = [chain.value(np.eye(2)[rule]) for rule in rules]

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import steadyrl as sr
 from steadyrl.experiments.settings import published
-from steadyrl.learning.exact import Chain
+from steadyrl.learning.exact import ExactEvaluator
 from steadyrl.learning.task import Task, Transition
 from steadyrl.learning.training import Training
 from steadyrl.networks.distributions import Gaussian, Softmax
@@ -168,7 +168,7 @@ class DiscountedHard(sr.problems.ThreeStateHard):
 
 @pytest.mark.parametrize("model", [HARD, DiscountedHard()])
 def test_the_exact_gradient_matches_finite_differences(model):
-    chain, weight = Chain.of(environment_of(model)), LINEAR.weights[0].astype(float)
+    chain, weight = ExactEvaluator.of(environment_of(model)), LINEAR.weights[0].astype(float)
     moves = 1e-3 * np.eye(4).reshape(4, 2, 2)
     ahead, behind = (
         np.array([chain.value(chain.probabilities(Mlp((w,), (None,)))) for w in weight + side])

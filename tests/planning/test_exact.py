@@ -1,5 +1,6 @@
 import warnings
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -134,3 +135,83 @@ def test_padding_may_hold_anything():
 
     result = sr.plan(Padded(*cycle([1]), sr.Discounted(0.5)), sr.Exact())
     assert result.value.mean == pytest.approx(2)
+
+
+class Lottery(sr.NumpyModel):
+    """Pays its first state once. That is 1 with the given probability, and otherwise 0."""
+
+    num_actions = 1
+    objective = sr.FiniteHorizon(1)
+
+    def __init__(self, probability):
+        self.probability = probability
+
+    def reset(self, rng):
+        return int(self.probability > 0 and rng.random() < self.probability)
+
+    def step(self, rng, state, action):
+        return sr.Step(state, state)
+
+    def outcomes(self, state, action):
+        return sr.Step([state], [state]), [1.0]
+
+
+class RarelyElsewhere(Listed):
+    def reset(self, key):
+        return jnp.asarray(jax.random.bernoulli(key, 1e-6), int)
+
+
+@pytest.mark.parametrize(
+    "model", [Lottery(1e-9), RarelyElsewhere(*random_tables(0), sr.Discounted(0.5))]
+)
+def test_first_states_that_agree_by_chance_give_no_exact_value(model):
+    result = sr.plan(model, sr.Exact())
+    assert "exact" not in str(result.value)
+    assert "may miss a first state" in result.stopped
+
+
+@pytest.mark.parametrize("model", [Lottery(0), Listed(*random_tables(0), sr.Discounted(0.5))])
+def test_a_reset_without_noise_gives_an_exact_value(model):
+    assert "exact" in str(sr.plan(model, sr.Exact()).value)
+
+
+def test_drawn_first_states_give_the_interval_of_their_values():
+    value = sr.plan(Lottery(0.3), sr.Exact()).value
+    assert value.low < 0.3 < value.high
+    assert value.high - value.low == pytest.approx(2 * 1.96 * np.sqrt(0.21 / 65_536), 0.02)
+
+
+@pytest.mark.parametrize("objective", [sr.Discounted(0.9), sr.Average()])
+@pytest.mark.parametrize("trap", [False, True])
+def test_a_huge_penalty_that_can_be_avoided_changes_nothing(objective, trap):
+    chances, rewards = random_tables(1, actions=2)
+    wanted = solve(chances, rewards, objective).value.mean
+    # The third action pays the penalty and stays, or leads to a sixth state that pays it for ever.
+    wider, penalised = np.zeros((6, 3, 7)), np.full((6, 3), -1e12)
+    wider[:5, :2, :6], penalised[:5, :2] = chances, rewards
+    wider[:5, 2], wider[5, :, 5] = np.eye(7)[5] if trap else np.eye(7)[:5], 1
+    assert solve(wider, penalised, objective).value.mean == pytest.approx(wanted, 1e-5)
+
+
+def test_a_long_run_average_leaves_out_a_huge_first_reward():
+    value = solve(np.eye(3)[[[1], [1]]], np.array([[1e9], [2.0]]), sr.Average()).value
+    assert value.mean == pytest.approx(2, 1e-5)
+
+
+def test_a_chain_that_mixes_too_slowly_has_no_exact_average():
+    chances = np.array([[[1, 1e-11, 0]], [[0, 1, 0]]])
+    model = Listed(chances, np.array([[1.0], [0.0]]), sr.Average())
+    assert "exact" not in str(sr.plan(model, sr.Exact(), evaluation_steps=1000).value)
+
+
+def test_states_that_look_alike_earn_what_the_policy_earns():
+    class Blind(Listed):
+        hidden_state = False
+
+        def observe(self, state):
+            return 0 * state
+
+    model = Blind(np.eye(3)[[[1, 1], [0, 0]]], np.eye(2), sr.Discounted(0.0))
+    result = sr.plan(model, sr.Exact(), evaluation_steps=1000)
+    assert "exact" not in str(result.value)
+    assert result.value.mean == 1 - result.policy.act([0])[0]

@@ -8,7 +8,7 @@ import steadyrl as sr
 from benchmarks import newcomers, oracles
 from benchmarks.stopping import Option
 from steadyrl.approximation.rows import RowIndex
-from steadyrl.mdp.transitions import branch_out
+from steadyrl.mdp.transitions import expand
 from steadyrl.planning.lavier import sweeps
 from steadyrl.planning.lavier.interpolator import AnchorInterpolator
 from steadyrl.planning.lavier.scenarios import Scenarios
@@ -125,9 +125,7 @@ def test_two_anchors_and_a_successor_beyond_them(reach, objective, gap):
     """Linear extrapolation multiplies the second anchor's value by `reach` at every sweep."""
     simulator = environment_of(Runaway(jnp.array(reach), objective))
     anchors, successors = np.array([[0.0], [1.0]]), RowIndex(1)
-    branches = branch_out(
-        simulator, anchors, Scenarios(np.zeros(1, np.uint64), np.ones(1)), successors
-    )
+    branches = expand(simulator, anchors, Scenarios(np.zeros(1, np.uint64), np.ones(1)), successors)
     chart = AnchorInterpolator.of(simulator.view(anchors), anchors)
     sweep = sweeps.sweep_stationary(simulator, chart, branches, successors.rows, np.zeros(2))
     assert sweep.settled

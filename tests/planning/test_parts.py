@@ -9,7 +9,7 @@ from planning.models import Regulator
 
 import steadyrl as sr
 from steadyrl.approximation.rows import RowIndex
-from steadyrl.mdp.fixed_point import discounted_values, fixed_point
+from steadyrl.mdp.solvers import discounted_values, fixed_point
 from steadyrl.planning.lavier.interpolator import AnchorInterpolator
 from steadyrl.planning.lavier.scenarios import choose_scenarios, try_seeds
 from steadyrl.policy import View

@@ -13,7 +13,7 @@ from ..model import Model
 from ..simulation.environment import Environment
 from .compiled import CompiledDriver
 from .driver import Driver, Fault, Runs
-from .exact import Chain
+from .exact import ExactEvaluator
 from .history import GAIN_PERCENTILES, Snapshot, marks
 from .host import HostDriver
 from .learner import Diagnostics, Learner, PeriodicLearner
@@ -58,7 +58,7 @@ class Training:
             if isinstance(model, Model)
             else HostDriver(world, learner, task, lanes.size)
         )
-        self.chain = None if remembers else Chain.of(world)
+        self.chain = None if remembers else ExactEvaluator.of(world)
         self.blocks = max(steps // self.driver.block_steps, 1)
         self.marks = marks(self.blocks, self.driver.block_steps)
         self._period = learner.period if isinstance(learner, PeriodicLearner) else 0

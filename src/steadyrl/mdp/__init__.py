@@ -1,1 +1,1 @@
-"""Finite decision problems: transitions, listing states, Bellman backups and fixed points."""
+"""Finite decision problems: transitions and their Bellman backup, listing states, and solvers."""

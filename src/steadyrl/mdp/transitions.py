@@ -1,22 +1,27 @@
-"""Where every allowed action leads from some states."""
+"""Weighted transitions, whether sampled or listed, and the Bellman backup over them."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 from scipy import sparse
 
-from ..approximation.rows import RowIndex, distinct
+from ..approximation.rows import RowIndex
 from ..simulation.layout import Rows
-from ..simulation.simulator import Seeds, Simulator, Steps, draw_seeds
+from ..simulation.simulator import Seeds, Simulator, Steps
 
 Table = Float[np.ndarray, "states actions"]
+ByPair = Float[np.ndarray, "*pairs"]
 
 # Numbers held at once while transitions are merged: 64 MB of them.
 _CHUNK = 1 << 23
 # Pairs in the first chunk, before the number of outcomes is known.
 _FIRST_CHUNK = 512
+# The relative error of a sum of probabilities, or of a reward that is computed in two ways.
+_ROUNDING = 1e-9
 
 
 class Scenarios(NamedTuple):
@@ -26,30 +31,97 @@ class Scenarios(NamedTuple):
     weights: np.ndarray
 
 
-class Transitions(NamedTuple):
-    """Expected rewards, and the chances of successors that an index numbers."""
+@dataclass(frozen=True, eq=False)
+class Transitions:
+    """What follows some state-action pairs: a list of them, or a table of states by actions.
 
-    rewards: Table  # 0 for forbidden actions
-    chances: sparse.csr_array  # a row for each state and action; terminations are left out
-    ends: Table  # the chance of terminating
-    sure: Bool[np.ndarray, "states actions"]  # whether the reward is free of noise
-    allowed: Bool[np.ndarray, "states actions"]
+    Successors are known by their numbers in a `RowIndex`. A pair without steps holds zeros.
+    """
+
+    counts: Int[np.ndarray, "*pairs"]  # the steps behind each pair; none for a forbidden action
+    rewards: ByPair  # expected
+    lowest: ByPair  # the least and the greatest reward of any step
+    highest: ByPair
+    ends: ByPair  # the probability of terminating
+    probabilities: sparse.csr_array  # from pairs to successors, with terminations left out
     truncates: bool
+    discount: float
+    restart: Float[np.ndarray, " successors"] | None = None  # where a termination leads, if on
 
-    def backup(self, values: np.ndarray, discount: float, after_ending: float = 0.0) -> Table:
-        """Action values, given the value of each successor."""
-        future = (self.chances @ values).reshape(self.rewards.shape)
-        if after_ending:
-            future += after_ending * self.ends
-        return self.rewards + discount * future
+    @classmethod
+    def of(
+        cls,
+        counts: Int[np.ndarray, " pairs"],
+        steps: Steps,
+        weights: Float[np.ndarray, " steps"],
+        successors: RowIndex,
+        discount: float,
+    ) -> "Transitions":
+        """From `counts` steps of each pair in turn, whose weights sum to 1 within the pair.
 
-    def best(self, table: Table) -> np.ndarray:
+        Equal successors are merged, and new ones are added to `successors`.
+        """
+        firsts = (np.cumsum(counts) - counts)[counts > 0]
+
+        def by_pair(combine: np.ufunc, parts: np.ndarray, dtype: type = float) -> np.ndarray:
+            combined = np.zeros(len(counts), dtype)
+            combined[counts > 0] = combine.reduceat(parts, firsts, dtype=dtype)
+            return combined
+
+        going, possible = ~steps.terminated, np.where(weights > 0, steps.rewards, np.nan)
+        columns = successors.add(steps.states[going])
+        bounds = np.append(0, np.cumsum(by_pair(np.add, going, int)))
+        shape = len(counts), len(successors)
+        probabilities = sparse.csr_array((weights[going], columns, bounds), shape)
+        probabilities.sum_duplicates()
+        return cls(
+            counts=counts,
+            rewards=by_pair(np.add, weights * steps.rewards),
+            lowest=by_pair(np.fmin, possible),
+            highest=by_pair(np.fmax, possible),
+            ends=by_pair(np.add, weights * steps.terminated),
+            probabilities=probabilities,
+            truncates=bool((steps.truncated & going).any()),
+            discount=discount,
+        )
+
+    @classmethod
+    def joined(cls, parts: Sequence["Transitions"], actions: int) -> "Transitions":
+        """The pairs of several parts as one table. The last part knows the most successors."""
+        for part in parts:
+            part.probabilities.resize((part.counts.size, parts[-1].probabilities.shape[1]))
+        tables = {
+            name: np.concatenate([getattr(part, name) for part in parts]).reshape(-1, actions)
+            for name in ("counts", "rewards", "lowest", "highest", "ends")
+        }
+        return cls(
+            **tables,
+            probabilities=sparse.csr_array(sparse.vstack([p.probabilities for p in parts], "csr")),
+            truncates=any(part.truncates for part in parts),
+            discount=parts[0].discount,
+        )
+
+    def backup(self, values: Float[np.ndarray, " successors"]) -> ByPair:
+        """The Bellman backup E[r + γ V(s')], given V from a table or any approximator."""
+        future = (self.probabilities @ values).reshape(self.rewards.shape)
+        if self.restart is not None and (restarted := self.restart @ values):
+            future += restarted * self.ends
+        return self.rewards + self.discount * future
+
+    @cached_property
+    def allowed(self) -> Bool[np.ndarray, "*pairs"]:
+        return self.counts > 0
+
+    def best(self, table: Table) -> Float[np.ndarray, " states"]:
         return row_max(np.where(self.allowed, table, -np.inf))
+
+    def greedy(self, table: Table) -> Int[np.ndarray, " states"]:
+        return np.where(self.allowed, table, -np.inf).argmax(1)
 
     @property
     def stops(self) -> Bool[np.ndarray, " actions"]:
         """The actions that always end the episode, for a reward without noise."""
-        stopping = self.sure & (self.ends > 1 - 1e-9)
+        stopping = np.isclose(self.lowest, self.highest, _ROUNDING, 0) & (self.ends > 1 - _ROUNDING)
         return np.all(stopping | ~self.allowed, axis=0) & np.any(self.allowed, axis=0)
 
 
@@ -61,84 +133,32 @@ def row_max(table: Table) -> np.ndarray:
     return best
 
 
-def branch_out(
-    simulator: Simulator, states: Rows, scenarios: Scenarios | None, successors: RowIndex
+def expand(
+    simulator: Simulator,
+    states: Rows,
+    scenarios: Scenarios | None,
+    successors: RowIndex,
+    *,
+    end_at_truncation: bool = False,
 ) -> Transitions:
-    """Take every allowed action, through `scenarios` or else through the model's `outcomes`.
-
-    Equal successors are merged, and new ones are added to `successors`.
-    """
-    allowed = simulator.view(states).allowed
-    pairs = np.flatnonzero(allowed)
-    rewards, ends, sure = np.zeros((3, allowed.size))
-    parts, truncates = [], False
-    done, size = 0, _FIRST_CHUNK
-    while done < len(pairs):
-        chunk = pairs[done : done + size]
-        origins, actions = np.divmod(chunk, allowed.shape[1])
-        steps, chances = _outcomes(simulator, states[origins], actions, scenarios)
-        rewards[chunk] = (chances * steps.rewards).sum(1)
-        ends[chunk] = (chances * steps.terminated).sum(1)
-        sure[chunk] = np.isclose(steps.rewards, rewards[chunk, None], 1e-9, 0).all(
-            1, where=chances > 0
-        )
-        going = ~steps.terminated
-        truncates |= bool((steps.truncated & going).any())
-        starts = np.append(0, np.cumsum(going.sum(1)))
-        numbers = successors.add(steps.states[going])
-        part = sparse.csr_array((chances[going], numbers, starts), (len(chunk), len(successors)))
-        part.sum_duplicates()
-        parts.append(part)
+    """Take every allowed action, through `scenarios` or else through the model's `outcomes`."""
+    allowed, discount = simulator.view(states).allowed, simulator.spec.objective.discount
+    # Chunks hold equally many allowed pairs, and the forbidden ones that come between them.
+    bounds = np.append(0, np.append(np.flatnonzero(allowed)[1:], allowed.size))
+    parts, done, size = [], 0, _FIRST_CHUNK
+    while done < len(bounds) - 1:
+        first, last = bounds[done : done + size + 1][[0, -1]]
+        chunk = allowed.ravel()[first:last]
+        origins, actions = np.divmod(first + np.flatnonzero(chunk), allowed.shape[1])
+        if scenarios is None:
+            steps, weights = simulator.outcomes(states[origins], actions)
+        else:
+            steps = simulator.branch(scenarios.seeds, states[origins], actions)
+            weights = np.broadcast_to(scenarios.weights, steps.rewards.shape)
+        if end_at_truncation:
+            steps = steps._replace(terminated=steps.terminated | steps.truncated)
+        flat = Steps(*(part.reshape(weights.size, *part.shape[2:]) for part in steps))
+        counts = chunk * weights.shape[1]
+        parts.append(Transitions.of(counts, flat, weights.ravel(), successors, discount))
         done, size = done + size, max(_CHUNK // steps.states[0].size, 1)
-    merged = _stacked(parts, len(successors))
-    starts = merged.indptr[np.append(0, np.cumsum(allowed))]
-    chances = sparse.csr_array(
-        (merged.data, merged.indices, starts), (allowed.size, len(successors))
-    )
-    rewards, ends, sure = (part.reshape(allowed.shape) for part in (rewards, ends, sure))
-    return Transitions(rewards, chances, ends, sure.astype(bool), allowed, truncates)
-
-
-def joined(parts: Sequence[Transitions], successors: int) -> Transitions:
-    """The branches of several batches of states, one after the other."""
-    rewards, chances, ends, sure, allowed, truncates = zip(*parts, strict=True)
-    return Transitions(
-        np.vstack(rewards),
-        _stacked(chances, successors),
-        np.vstack(ends),
-        np.vstack(sure),
-        np.vstack(allowed),
-        any(truncates),
-    )
-
-
-class Starts(NamedTuple):
-    """The distribution of first states."""
-
-    states: Rows
-    chances: np.ndarray
-    exact: bool
-
-
-def find_starts(simulator: Simulator, draws: int, rng: np.random.Generator) -> Starts:
-    """From the model's `starts`, or else from draws of `reset`."""
-    if simulator.spec.has_starts:
-        return Starts(*simulator.starts(), exact=True)
-    drawn = simulator.reset(draw_seeds(rng, draws))
-    places, inverse = distinct(drawn)
-    return Starts(drawn[places], np.bincount(inverse) / draws, exact=len(places) == 1)
-
-
-def _outcomes(
-    simulator: Simulator, states: Rows, actions: np.ndarray, scenarios: Scenarios | None
-) -> tuple[Steps, np.ndarray]:
-    if scenarios is None:
-        return simulator.outcomes(states, actions)
-    steps = simulator.branch(scenarios.seeds, states, actions)
-    return steps, np.broadcast_to(scenarios.weights, steps.rewards.shape)
-
-
-def _stacked(parts: Sequence[sparse.csr_array], columns: int) -> sparse.csr_array:
-    for part in parts:
-        part.resize((len(part.indptr) - 1, columns))
-    return sparse.csr_array(sparse.vstack(parts, "csr"))
+    return Transitions.joined(parts, allowed.shape[1])

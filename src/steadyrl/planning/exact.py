@@ -4,19 +4,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..approximation.rows import distinct
 from ..errors import SteadyError
-from ..mdp.tabular import close, count_outcomes, solve_tabular, tables_kept
-from ..mdp.transitions import find_starts
+from ..mdp.listing import TabularMdp, count_outcomes, find_starts, list_states
+from ..mdp.tabular import Optimum, solve_tabular, tables_kept
 from ..simulation.evaluation import Estimate
-from ..simulation.simulator import draw_seeds
+from ..simulation.returns import Returns
+from ..simulation.simulator import Simulator, draw_seeds
 from .job import Job, Plan, Planner, Round
 from .table_policy import table_policy
 
-# Draws of `reset` that stand for the first states of a model without `starts`.
+# Draws of `reset` that stand for the first states of a model without `starts`. With 95%
+# confidence, n draws hold any state whose probability is above 3 / n.
 _START_DRAWS = 65_536
 # A model that still finds new states this many steps from the start is taken to be unbounded.
 _DEEPEST = 20_000
-# Bytes for a transition (a chance and an index), and for a number in a table.
+# Bytes for a transition (a probability and an index), and for a number in a table.
 _TRANSITION, _NUMBER = 12, 8
 # Copies of each state and of each action's value that solving holds at once.
 _COPIES = 8
@@ -45,8 +48,7 @@ class Exact(Planner):
         if spec.has_sampler:
             others = simulator.sample(draw_seeds(job.rng(1), _START_DRAWS))
         outcomes = count_outcomes(simulator, starts.states)
-        tables = _COPIES + tables_kept(spec.objective)
-        per_action = outcomes * _TRANSITION + tables * _NUMBER
+        per_action = outcomes * _TRANSITION + (_COPIES + tables_kept(spec.objective)) * _NUMBER
         per_state = spec.num_actions * per_action + _COPIES * _NUMBER * simulator.layout.width
         most = int(self.gigabytes * 1e9 / per_state)
 
@@ -58,7 +60,7 @@ class Exact(Planner):
                 )
             return states <= most and depth <= _DEEPEST
 
-        mdp = close(simulator, starts, others, None, fits)
+        mdp = list_states(simulator, starts, others, None, fits)
         if mdp is None:
             raise SteadyError(
                 f"{spec.name} has too many states to solve exactly: more than the {most:,} "
@@ -66,15 +68,36 @@ class Exact(Planner):
                 "steps. Use the default method, bound the state, or raise Exact(gigabytes=...)."
             )
         job.report(f"solving {len(mdp.states):,} states")
-        solved, values = solve_tabular(simulator, mdp)
-        policy = table_policy(simulator, mdp, solved)
-        # Sampled first states, episodes that are cut short, or a clock longer than the policy keeps
-        # leave the value to simulation.
-        restarts = spec.objective.continuing and mdp.branches.ends.any()
-        alike = np.ptp(values[mdp.start > 0]) <= 1e-6 * np.abs(values).max() and not restarts
-        known = (starts.exact or alike) and not mdp.branches.truncates
-        stages = len(policy.tables)
-        known &= stages < tables_kept(spec.objective) or stages >= (spec.objective.limit or 1)
-        value = Estimate.exact(float(mdp.start @ values)) if known else None
+        optimum = solve_tabular(mdp, spec.objective)
+        sampled = not spec.has_starts and (len(starts.states) > 1 or simulator.reset_draws_noise())
+        value = _policy_value(simulator, mdp, optimum, sampled)
         only = Round(len(mdp.states), simulator.calls, job.seconds, value)
-        return Plan(policy, (only,), f"solved all {len(mdp.states):,} reachable states", value)
+        stopped = f"solved all {len(mdp.states):,} reachable states"
+        if sampled:
+            stopped += (
+                f", from {_START_DRAWS:,} draws of `reset`; these may miss a first state that is "
+                f"rarer than 1 in {_START_DRAWS // 3:,}, so give `starts` for an exact value"
+            )
+        return Plan(table_policy(simulator, mdp, optimum.tables), (only,), stopped, value)
+
+
+def _policy_value(
+    simulator: Simulator, mdp: TabularMdp, optimum: Optimum, sampled: bool
+) -> Estimate | None:
+    """The value from the start, or None where only a simulation can tell."""
+    tables, values = optimum
+    if values is None or mdp.transitions.truncates:
+        return None
+    # The policy has one row of action values for all the states that look alike.
+    places, inverse = distinct(simulator.view(mdp.states).observations)
+    if len(places) < len(values) and not all(np.allclose(t, t[places[inverse]]) for t in tables):
+        return None
+    mean = float(mdp.start @ values)
+    if not sampled:
+        return Estimate.exact(mean)
+    # A first state that was drawn only once suggests others that were never listed (Good–Turing).
+    counts = np.rint(mdp.start * _START_DRAWS).astype(int)
+    restarts = simulator.spec.objective.continuing and mdp.transitions.ends.any()
+    if restarts or (counts == 1).any():
+        return None
+    return Estimate.of(Returns(np.repeat(values, counts), steps=0))

@@ -20,12 +20,18 @@ from .greedy_policy import GreedyPolicy
 
 @dataclass(frozen=True, kw_only=True)
 class Budget:
-    """A limit on planning, final evaluation included. Whichever runs out first ends it."""
+    """A limit on planning, final evaluation included. Whichever runs out first ends it.
+
+    None and infinity both mean no limit.
+    """
 
     seconds: float | None = None
     calls: int | None = None
 
     def __post_init__(self) -> None:
+        for name in ("seconds", "calls"):
+            if isinstance(limit := getattr(self, name), Real) and limit == math.inf:
+                object.__setattr__(self, name, None)
         if self.calls is not None:
             object.__setattr__(self, "calls", as_count("A budget's calls", self.calls))
         if self.seconds is not None and not (isinstance(self.seconds, Real) and self.seconds > 0):

@@ -10,7 +10,7 @@ from jaxtyping import Bool, Float
 
 from ..approximation.rows import Lookup, Rows
 from ..approximation.scaling import Frame
-from ..mdp.tabular import TabularMdp
+from ..mdp.listing import TabularMdp
 from ..mdp.transitions import Table
 from ..policy import View
 from ..simulation.simulator import Simulator

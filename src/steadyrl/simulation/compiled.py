@@ -48,6 +48,11 @@ class CompiledSimulator(Simulator):
         kernel = {"reset": _reset, "sample_state": _sample_state}[method]
         return self.layout.pack(self._run(kernel, [_key_data(seeds)], self.layout.example))
 
+    def reset_draws_noise(self) -> bool:
+        trace = jax.make_jaxpr(lambda key, arrays: self._fixed.join(arrays).reset(key))
+        program = trace(jax.random.key(0), self._arrays).jaxpr
+        return any(used is program.invars[0] for step in program.eqns for used in step.invars)
+
     def raw_starts(self) -> tuple[Rows, np.ndarray]:
         states, probabilities = self.model.starts()  # type: ignore[attr-defined]
         return self.layout.read(states), np.asarray(probabilities, float)

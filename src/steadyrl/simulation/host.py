@@ -34,6 +34,10 @@ class HostSimulator(Simulator):
         drawn = self._results(method, lambda: [_generators(seeds)])
         return self._gather(self.layout, drawn, method)
 
+    def reset_draws_noise(self) -> bool:
+        self.model.reset(rng := np.random.default_rng(0))
+        return rng.bit_generator.state != np.random.default_rng(0).bit_generator.state
+
     def raw_starts(self) -> tuple[Rows, np.ndarray]:
         states, probabilities = self.model.starts()
         return self.layout.read(states), np.asarray(probabilities, float)

@@ -47,6 +47,10 @@ class Simulator(Environment):
         """States from the model's `reset` or `sample_state`."""
 
     @abstractmethod
+    def reset_draws_noise(self) -> bool:
+        """Whether `reset` uses its source of randomness at all, which no number of draws shows."""
+
+    @abstractmethod
     def raw_starts(self) -> tuple[Rows, np.ndarray]: ...
 
     @abstractmethod

@@ -12,7 +12,8 @@ import numpy as np
 from ...approximation.quadratic import trust
 from ...approximation.ridge import Ridge
 from ...approximation.rows import RowIndex
-from ...mdp.transitions import Table, branch_out, find_starts
+from ...mdp.listing import find_starts
+from ...mdp.transitions import Table, expand
 from ...objectives import Discounted, Objective
 from ...simulation.layout import Rows
 from ...simulation.returns import episode_length
@@ -135,15 +136,15 @@ def _look_ahead(
     while done < len(anchors.states):
         stage, successors = anchors.stages[done], RowIndex(simulator.layout.width)
         stop = min(done + size, np.searchsorted(anchors.stages, stage, "right"))
-        part = branch_out(simulator, anchors.states[done:stop], scenarios, successors)
+        part = expand(simulator, anchors.states[done:stop], scenarios, successors)
         rewards.append(part.rewards)
         ends.append(part.ends)
-        ahead.append(part.chances.astype(np.float32) @ terms_of(successors.rows, stage + 1))
-        done, size = stop, max(_PART * (stop - done) // max(part.chances.nnz, 1), 1)
+        ahead.append(part.probabilities.astype(np.float32) @ terms_of(successors.rows, stage + 1))
+        done, size = stop, max(_PART * (stop - done) // max(part.probabilities.nnz, 1), 1)
     rewards, ends, ahead = np.vstack(rewards), np.vstack(ends), np.vstack(ahead)
     if objective.continuing and ends.any():
         starts = find_starts(simulator, _RESTART_DRAWS, rng)
-        ahead += np.outer(ends, starts.chances @ terms_of(starts.states, 0))
+        ahead += np.outer(ends, starts.probabilities @ terms_of(starts.states, 0))
     return rewards, ahead.reshape(*rewards.shape, -1)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...approximation.scaling import Frame
-from ...mdp.tabular import count_outcomes
+from ...mdp.listing import count_outcomes
 from ...simulation.simulator import Simulator
 from ..job import Job
 from .improving import VISITS_EACH, improve, visited_by

@@ -48,7 +48,8 @@ class Lavier(Planner):
                 count = len(mdp.states)
                 only = Round(count, simulator.calls, job.seconds)
                 stopped = f"all {count:,} reachable states are anchors"
-                policy = table_policy(simulator, mdp, solve_tabular(simulator, mdp)[0])
+                tables = solve_tabular(mdp, simulator.spec.objective).tables
+                policy = table_policy(simulator, mdp, tables)
                 return Plan(policy, (only,), stopped)
             state = _begin(job, allocation, ground)
             job.keep((allocation, state), state.policy)

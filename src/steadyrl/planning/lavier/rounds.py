@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...approximation.rows import RowIndex
-from ...mdp.tabular import count_outcomes
-from ...mdp.transitions import branch_out, find_starts
+from ...mdp.listing import count_outcomes, find_starts
+from ...mdp.transitions import expand
 from ...objectives import Episodic
 from ...policy import Policy
 from ...simulation.layout import Rows
@@ -117,10 +117,10 @@ def plan_round(
     successors = RowIndex(simulator.layout.width)
     starts = find_starts(simulator, min(_RESTART_DRAWS, 4 * count), rng)
     first = successors.add(starts.states)
-    branches = branch_out(simulator, anchors, scenarios, successors)
+    branches = expand(simulator, anchors, scenarios, successors)
     if isinstance(objective, Episodic):
         return sweep_episodic(simulator, chart, branches, successors.rows)
-    restart = np.bincount(first, starts.chances, len(successors)) * objective.continuing
+    restart = np.bincount(first, starts.probabilities, len(successors)) * objective.continuing
     return sweep_stationary(simulator, chart, branches, successors.rows, restart)
 
 
@@ -148,7 +148,7 @@ def _staged(
             )
         anchors, chart = choose_anchors(simulator, visited, likely, far, count, rng)
         successors = RowIndex(simulator.layout.width)
-        branches = branch_out(simulator, anchors, scenarios, successors)
+        branches = expand(simulator, anchors, scenarios, successors)
         possible = successors.rows
         likely = one_step_from(simulator, visited, 2 * CHOICE * count, rng)
         layers.append((chart, branches, possible, anchors))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...mdp.fixed_point import Solution, count_down, discounted_values
+from ...mdp.solvers import FixedPoint, backward_pass, discounted_values
 from ...mdp.tabular import PROMPT, tables_kept
 from ...mdp.transitions import Table, Transitions, row_max
 from ...objectives import Episodic
@@ -94,6 +94,7 @@ def sweep_stationary(
     """
     objective = simulator.spec.objective
     discount = _FAR_SIGHTED if objective.continuing else objective.discount
+    branches = replace(branches, discount=discount, restart=restart)
     endless = bool(restart.any() or not branches.ends.any())
     stops = known_stops(simulator, branches)
     free = Successors.of(simulator, states, chart, stops)
@@ -101,17 +102,16 @@ def sweep_stationary(
     spread = np.abs(rewards - np.median(rewards)).mean() or np.abs(rewards).max()
     low, high = _limits(branches, endless, 1 / (1 - discount))
 
-    def solve(successors: Successors, sweeps: int) -> Solution:
+    def solve(successors: Successors, sweeps: int) -> FixedPoint:
         def backup(table: Table) -> Table:
-            values = successors.values(table)
-            return chart.filled(branches.backup(values, discount, float(restart @ values)))
+            return chart.filled(branches.backup(successors.values(table)))
 
         start, tolerance = np.zeros_like(branches.rewards), _ACCURACY * spread
         table, settled = discounted_values(
             backup, start, discount, endless=endless, tolerance=tolerance, sweeps=sweeps
         )
         slack = tolerance / (1 - discount) + 1e-9 * max(-low, high)
-        return Solution(table, settled and branches.best(table).min() >= low - slack)
+        return FixedPoint(table, settled and branches.best(table).min() >= low - slack)
 
     work = (len(states) + 1) * min(len(stops), MANY_ACTIONS)
     sweeps = int(np.clip(_SWEEP_WORK / work, _SWEEPS, _MOST_SWEEPS))
@@ -133,16 +133,17 @@ def sweep_episodic(
     """Values with 1, 2, ... steps to go, all on one set of anchors, until they stop changing."""
     objective = simulator.spec.objective
     assert isinstance(objective, Episodic)
+    branches = replace(branches, discount=PROMPT)
     stops = known_stops(simulator, branches)
     successors = Successors.of(simulator, states, chart, stops)
     worst, first = _limits(branches, False, 1)[0], chart.filled(branches.rewards)
 
     def backup(table: Table, to_go: int) -> Table:
-        values = branches.backup(successors.values(table), PROMPT)
+        values = branches.backup(successors.values(table))
         return chart.filled(np.maximum(values, worst * to_go))
 
     room = min(tables_kept(objective), max(_CLOCK_NUMBERS // first.size, 2))
-    tables = count_down(first, backup, objective.max_steps, room)
+    tables = backward_pass(first, backup, objective.max_steps, room)
     stages = [Stage(table, stops, worst * to_go) for to_go, table in enumerate(tables[:-1], 1)]
     stages.append(Stage(table := tables[-1], stops, worst * objective.max_steps))
     policy = AnchorPolicy(simulator, (chart,), tuple(stages))
@@ -164,7 +165,7 @@ def sweep_backward(
             norms.append(successors.stencil.norms)
             capped.append(successors.capped(stages[-1].table))
         floor = discount * floor + _limits(branches, False, 1)[0]
-        table = chart.filled(branches.backup(values, discount))
+        table = chart.filled(branches.backup(values))
         stages.append(Stage(table, known_stops(simulator, branches), floor))
         charts.append(chart.focused(stages[-1].best))
     policy = AnchorPolicy(simulator, tuple(charts), tuple(stages))

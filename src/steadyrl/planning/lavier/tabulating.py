@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ...mdp.tabular import TabularMdp, close, count_outcomes, tables_kept
-from ...mdp.transitions import find_starts
+from ...mdp.listing import TabularMdp, count_outcomes, find_starts, list_states
+from ...mdp.tabular import tables_kept
 from ...simulation.layout import Rows
 from ...simulation.simulator import Simulator
 from .allocation import BudgetAllocation
@@ -27,7 +27,7 @@ def tabulate(
     calls = allocation.first_round
     draws = int(min(_START_DRAWS, calls / 16))
     starts = find_starts(simulator, draws, rng)
-    if len(starts.states) > draws / 2 and not starts.exact:
+    if len(starts.states) > max(draws / 2, 1) and not simulator.spec.has_starts:
         return None
     actions, objective = simulator.spec.num_actions, simulator.spec.objective
 
@@ -40,7 +40,7 @@ def tabulate(
         most = min(_MOST_STATES, min(pairs, _MOST_NUMBERS / tables_kept(objective)) / actions)
         # Known states shorten the search, but must not be stepped past a step limit.
         known = probed[:0] if objective.limit else probed
-        return close(
+        return list_states(
             simulator, starts, known, scenarios, lambda found, far: found <= most and far < _DEEPEST
         )
 
