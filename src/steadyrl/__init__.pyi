@@ -27,7 +27,7 @@ from .planning.exact import Exact as Exact
 from .planning.job import Budget as Budget
 from .planning.lavier.planner import Lavier as Lavier
 from .planning.plan import plan as plan
-from .planning.published.guarantee import Guarantee as Guarantee
+from .planning.published.lavier import Guarantee as Guarantee
 from .planning.published.lavier import PublishedLavier as PublishedLavier
 from .planning.published.least_squares import LeastSquares as LeastSquares
 from .planning.published.least_squares import Lstd as Lstd

@@ -36,6 +36,27 @@ def test_with_one_feature_for_each_pair_it_is_value_iteration(objective, stages,
     np.testing.assert_allclose(policy.q(ALL, 0), truth, atol=1e-3)
 
 
+@pytest.mark.parametrize("method", [sr.LeastSquares, sr.Lstd])
+def test_an_episodic_policy_knows_the_steps_to_go(method):
+    model = random_table(sr.Episodic(5), one_hot())
+    policy, truth = quick_plan(model, exact_samples(method)).policy, model.rewards
+    for time in reversed(range(5)):
+        np.testing.assert_allclose(policy.q(ALL, time), truth, atol=1e-5)
+        values = truth.mean(1) if method is sr.Lstd else truth.max(1)
+        truth = model.rewards + model.transitions @ values
+
+
+def test_lstd_solves_where_episodic_sweeps_diverge():
+    class EpisodicTwoState(sr.problems.TwoState):
+        objective = sr.Episodic(200)
+
+    swept = quick_plan(EpisodicTwoState(), sr.LeastSquares(design=both_states))
+    solved = quick_plan(EpisodicTwoState(), sr.Lstd(design=both_states))
+    assert swept.stopped.startswith("diverged")
+    assert solved.stopped == "solved for the fixed point"
+    assert abs(solved.policy.q([1])[0, 0]) < 0.1
+
+
 def test_relative_values_settle_on_a_periodic_chain():
     ring = np.eye(STATES)[np.column_stack([(ALL + 1) % STATES] * ACTIONS)]
     rewards = np.column_stack([ALL, np.full(STATES, 2.0)])

@@ -1,5 +1,6 @@
 """The published planners as a user meets them: no settings, any model, a budget."""
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -38,11 +39,7 @@ def steers_home(result, unit=1.0):
 @pytest.mark.parametrize("objective", OBJECTIVES)
 @pytest.mark.parametrize("method", METHODS[:2])
 def test_least_squares_needs_no_settings_under_any_objective(objective, method):
-    if isinstance(method, sr.Lstd) and isinstance(objective, sr.Episodic):
-        # Its values are those of an episode without a limit, and this one never ends.
-        assert quick_plan(Steer(objective), method).stopped.startswith(("diverged", "found no"))
-    else:
-        assert steers_home(quick_plan(Steer(objective), method))
+    assert steers_home(quick_plan(Steer(objective), method))
 
 
 @pytest.mark.parametrize("unit", [1e-6, 1e6])
@@ -90,6 +87,29 @@ def test_a_spent_time_budget_ends_planning_and_says_so(objective):
     result = quick_plan(Steer(objective), sr.LeastSquares(), budget=sr.Budget(seconds=1e-6))
     assert result.history[0].samples < 5000
     assert "time budget" in result.stopped
+
+
+@pytest.mark.parametrize("limit", ["seconds", "calls"])
+def test_an_infinite_budget_is_no_limit_and_nan_is_refused(limit):
+    free, infinite = (
+        quick_plan(Steer(sr.Average()), sr.LeastSquares(), budget=budget)
+        for budget in (None, sr.Budget(**{limit: np.inf}))
+    )
+    assert (infinite.samples, infinite.stopped) == (free.samples, free.stopped)
+    for bad in (np.nan, -np.inf):
+        with pytest.raises(sr.SteadyError, match=limit):
+            sr.Budget(**{limit: bad})
+
+
+def test_a_policy_is_a_tree_of_all_that_acting_needs(monkeypatch, tmp_path):
+    model, observations = Steer(sr.Discounted(0.8)), [[1.0, 7.0]]
+    result = quick_plan(model, sr.LeastSquares(samples=500))
+    wanted = result.policy.q(observations)
+    doubled = eqx.tree_at(lambda p: p.fits[0].weights, result.policy, replace_fn=lambda w: 2 * w)
+    assert doubled.q(observations) == pytest.approx(2 * wanted)
+    result.save(tmp_path)
+    monkeypatch.setattr("steadyrl.planning.published.sampling._MOST_CROSSED_FEATURES", 1)
+    np.testing.assert_array_equal(sr.load(tmp_path, model).q(observations), wanted)
 
 
 @pytest.mark.parametrize("method", METHODS)

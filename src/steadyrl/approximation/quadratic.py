@@ -7,12 +7,15 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ..arrays import namespace
+from .regression import least_squares
 from .scaling import Points
 
 Pairs = tuple[np.ndarray, ...]  # the two dimensions in each product
 
 # Where typical points lie at a distance of 1 from the centre, one quadratic holds up to this.
 REACH = 3.0
+# A direction this much weaker than the strongest is rounding in float32 features.
+_WEAKEST_DIRECTION = 1e-5
 
 
 @cache
@@ -49,10 +52,9 @@ class Trend(NamedTuple):
         """`ridge` acts on the slopes, as a share of a typical dimension's variation."""
         dimensions = points.shape[1]
         design = quadratic_basis(points, leading_pairs(dimensions, most_products))
-        weighted, linear = design.T * weights, 1 + np.arange(dimensions)
-        gram = weighted @ design
-        gram[linear, linear] += ridge * gram[linear, linear].sum() / max(dimensions, 1)
-        fit = np.linalg.pinv(gram, 1e-10, hermitian=True) @ weighted
+        linear, penalties = slice(1, 1 + dimensions), np.zeros(design.shape[1])
+        penalties[linear] = ridge * (weights @ points**2).sum() / max(dimensions, 1)
+        fit = least_squares(design, weights, _WEAKEST_DIRECTION, penalties)
         # A constant has neither slope nor curvature, whatever the rounding.
         fit -= fit.mean(1, keepdims=True)
         return cls(fit[linear], fit[1 + dimensions :], design[:, 1 + dimensions :].copy())

@@ -16,6 +16,7 @@ _ROUNDING, _THINNEST = 3e-7, 1e-5
 _LEAST_STRENGTH = 0.02
 
 
+@register_dataclass
 @dataclass(frozen=True, eq=False)
 class Scaling:
     """An origin and a unit for each feature."""

@@ -5,7 +5,7 @@ last iterate: a table looks them up, LAVIER interpolates, and least squares regr
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -66,15 +66,6 @@ def fixed_point(operator: Operator, start: np.ndarray, tolerance: float, sweeps:
     return FixedPoint(values, False)
 
 
-def relative_values(
-    operator: Operator, start: np.ndarray, tolerance: float, sweeps: int
-) -> FixedPoint:
-    """Relative value iteration. Without a discount, the values' mean is the long-run average."""
-    return fixed_point(
-        lambda values: operator(values) - values.mean(), start - start.mean(), tolerance, sweeps
-    )
-
-
 def discounted_values(
     operator: Operator,
     start: np.ndarray,
@@ -88,11 +79,15 @@ def discounted_values(
 
     If episodes are `endless`, adding c to all values adds discount × c to their backups. That
     slowest mode is then taken out by iterating on relative values, and put back at the end.
+    Under a discount of 1 the values stay relative, and their mean is the long-run average.
     """
     if not endless:
         return fixed_point(operator, start, tolerance, sweeps)
-    relative, settled = relative_values(operator, start, tolerance, sweeps)
-    return FixedPoint(relative + relative.mean() / (1 - discount), settled)
+    relative, settled = fixed_point(
+        lambda values: operator(values) - values.mean(), start - start.mean(), tolerance, sweeps
+    )
+    level = relative.mean() / (1 - discount) if discount < 1 else 0
+    return FixedPoint(relative + level, settled)
 
 
 def backward_pass(
@@ -130,7 +125,8 @@ class MarkovChain:
         bounds = np.append(0, np.cumsum(np.count_nonzero(policy, 1)))
         weights = transitions.discount * policy.ravel()[taken]
         choice = sparse.csr_array((weights, taken, bounds), (states, policy.size))
-        flow, ends = choice @ transitions.probabilities, choice @ transitions.ends.reshape(-1, 1)
+        flow: Any = choice @ transitions.probabilities
+        ends = choice @ transitions.ends.reshape(-1, 1)
         restart = np.zeros(states) if transitions.restart is None else transitions.restart
         self.rewards = (policy * transitions.rewards).sum(1)
         # One more unknown, the value of a restart, keeps the system sparse.

@@ -10,7 +10,7 @@ from jaxtyping import Float
 from ..errors import SteadyError
 from ..objectives import Episodic, Objective
 from .listing import TabularMdp
-from .solvers import ROUNDING, MarkovChain, backward_pass, discounted_values, relative_values
+from .solvers import ROUNDING, MarkovChain, backward_pass, discounted_values
 from .transitions import Table, Transitions
 
 # A linear solve takes a long-run average as the limit of discounted ones. Unlike relative values,
@@ -59,23 +59,20 @@ def _limited(transitions: Transitions, objective: Objective, limit: int) -> Opti
 def _stationary(mdp: TabularMdp, average: bool) -> Optimum:
     """Value iteration, and policy iteration where that is too slow or too coarse."""
     transitions = mdp.transitions
-    sweep = partial(relative_values, sweeps=_SWEEPS)
-    if not average:
-        endless = not transitions.ends.any()
-        sweep = partial(
-            discounted_values, discount=transitions.discount, endless=endless, sweeps=_SWEEPS
-        )
-
-    def operator(values: np.ndarray) -> np.ndarray:
-        return transitions.best(transitions.backup(values))
-
+    sweep = partial(
+        discounted_values,
+        lambda values: transitions.best(transitions.backup(values)),
+        discount=transitions.discount,
+        endless=average or not transitions.ends.any(),
+        sweeps=_SWEEPS,
+    )
     tolerance = _ACCURACY * np.abs(transitions.best(transitions.rewards)).max()
-    values, settled = sweep(operator, np.zeros(len(mdp.start)), tolerance=tolerance)
+    values, settled = sweep(np.zeros(len(mdp.start)), tolerance=tolerance)
     # A huge penalty loosens that tolerance and coarsens rounding, though the policy avoids it.
     rate = values.mean() if average else (1 - transitions.discount) * mdp.start @ values
     error = _EXACT * _reward_scale(transitions, rate)
     if settled and tolerance > error:
-        values, settled = sweep(operator, values, tolerance=error)
+        values, settled = sweep(values, tolerance=error)
     table = transitions.backup(values)
     if settled and ROUNDING * np.ptp(values) <= error:
         values = np.full_like(values, values.mean()) if average else transitions.best(table)
@@ -86,10 +83,10 @@ def _stationary(mdp: TabularMdp, average: bool) -> Optimum:
     return Optimum([table - average * (mdp.start @ transitions.best(table))], values)
 
 
-def _reward_scale(transitions: Transitions, rate: float) -> float:
+def _reward_scale(transitions: Transitions, rate: float | np.ndarray) -> float:
     """The size of a policy's reward per step, or of the smallest reward if that is larger."""
     sizes = np.abs(transitions.rewards)
-    return max(abs(rate), sizes.min(where=sizes > 0, initial=sizes.max()))
+    return max(abs(float(rate)), sizes.min(where=sizes > 0, initial=sizes.max()))
 
 
 def _policy_iteration(

@@ -88,8 +88,9 @@ class Transitions:
     @classmethod
     def joined(cls, parts: Sequence["Transitions"], actions: int) -> "Transitions":
         """The pairs of several parts as one table. The last part knows the most successors."""
+        successors = np.shape(parts[-1].probabilities)[1]
         for part in parts:
-            part.probabilities.resize((part.counts.size, parts[-1].probabilities.shape[1]))
+            part.probabilities.resize((part.counts.size, successors))
         tables = {
             name: np.concatenate([getattr(part, name) for part in parts]).reshape(-1, actions)
             for name in ("counts", "rewards", "lowest", "highest", "ends")

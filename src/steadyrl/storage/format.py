@@ -33,10 +33,11 @@ POLICY_TAGS = {
     "terms": "planning.lavier.smooth_policy:Terms",
     # The published planners
     "fitted-policy": "planning.published.policy:FittedPolicy",
-    "quadratics": "planning.published.basis:Quadratics",
-    "action-features": "planning.published.basis:ActionFeatures",
-    "anchor-values": "planning.published.lavier:AnchorValues",
-    "linear-values": "planning.published.regression:LinearValues",
+    "quadratics": "planning.published.policy:Quadratics",
+    "scaling": "approximation.scaling:Scaling",
+    "action-features": "planning.published.policy:ActionFeatures",
+    "anchor-values": "planning.published.policy:AnchorValues",
+    "linear-values": "planning.published.policy:LinearValues",
     # Learners and adapters
     "network-policy": "learning.policy:LearnedPolicy",
     "mlp": "networks.mlp:Mlp",

@@ -83,7 +83,8 @@ class _Reader(Decoder):
             case "FittedPolicy":
                 return Record("fitted-policy", fields)
             case "Quadratics":
-                return Record("quadratics", fields)
+                scaling, crossed = Record("scaling", fields), len(fields["centre"]) <= 16
+                return Record("quadratics", {"scaling": scaling, "crossed": crossed})
             case "ActionFeatures":
                 return Record("action-features", fields)
             case "AnchorValues":

@@ -1,7 +1,7 @@
 """Approximate value iteration from the horizon back to stage 0, for any way of fitting."""
 
 import math
-from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,51 +9,39 @@ from jaxtyping import Float
 
 from ...approximation.rows import distinct
 from ...errors import SteadyError
+from ...mdp.transitions import Table, Transitions
+from ...objectives import Objective
 from ...policy import View
 from ..job import Extrapolation, Job, Plan, Round
-from .allowance import spare_seconds
-from .design import Points, Stages
-from .pairs import Counts, step_from
-from .policy import Fit, FittedPolicy, largest_allowed
-from .sample import Sample
+from .policy import FittedPolicy, LinearFit, largest_allowed
+from .sampling import Points, Stages, pooled, spare_seconds, step_from
+
+# Extends the mean backups at some points, each from so many samples, to all pairs.
+Fitter = Callable[[Points, np.ndarray, np.ndarray], LinearFit]
+# The value of each state in a view, given its action values and the stage.
+StateValues = Callable[[Table, View, int], Float[np.ndarray, " n"]]
 
 # A fit has diverged once it is this many times the largest return that the rewards allow. Smaller
 # excesses are ordinary approximation error.
 _DIVERGED = 2.0
 
 
-class Fitter(ABC):
-    """What sets one of the published planners apart from the others."""
-
-    @abstractmethod
-    def fit(self, points: Points, counts: Counts, targets: Float[np.ndarray, " pairs"]) -> Fit:
-        """Extend the mean backups of some pairs to all pairs."""
-
-    def worth(
-        self, values: Float[np.ndarray, "n actions"], view: View, stage: int
-    ) -> Float[np.ndarray, " n"]:
-        """The value of each state, given its action values."""
-        return largest_allowed(values, view)
-
-
 @dataclass
-class Record:
-    """What planning has met so far."""
+class Monitor:
+    """The extremes that planning has met so far."""
 
     job: Job
     pairs: int = 0  # the most in any stage
-    lowest_reward: float = math.inf
-    highest_reward: float = -math.inf
-    lowest_value: float = 0.0
-    highest_value: float = 0.0
+    rewards: tuple[float, float] = (math.inf, -math.inf)
+    values: tuple[float, float] = (0.0, 0.0)
     norms: list[np.ndarray] = field(default_factory=list)  # at successors
     hurried: bool = False  # whether the time budget cut sampling short
 
-    def note_sample(self, sample: Sample) -> None:
-        self.lowest_reward = min(self.lowest_reward, sample.reward_range[0])
-        self.highest_reward = max(self.highest_reward, sample.reward_range[1])
+    def note_rewards(self, transitions: Transitions) -> None:
+        low, high = self.rewards
+        self.rewards = transitions.lowest.min(initial=low), transitions.highest.max(initial=high)
 
-    def note_counts(self, counts: Counts, wanted: int) -> None:
+    def note_counts(self, counts: np.ndarray, wanted: int) -> None:
         self.pairs = max(self.pairs, int(np.count_nonzero(counts)))
         self.hurried |= bool(counts.sum() < wanted)
 
@@ -63,17 +51,13 @@ class Record:
                 "The values diverged past the largest floating-point number, so there is no "
                 "policy. The default planner, steadyrl.Lavier(), cannot diverge."
             )
-        self.lowest_value = min(self.lowest_value, values.min())
-        self.highest_value = max(self.highest_value, values.max())
+        self.values = values.min(initial=self.values[0]), values.max(initial=self.values[1])
 
-    @property
-    def largest_reward(self) -> float:
-        return max(-self.lowest_reward, self.highest_reward)
-
-    def divergence(self, steps: float) -> str | None:
+    def divergence(self, steps: float = math.inf) -> str | None:
         """In words, how the values have outgrown any return over `steps` steps, if they have."""
-        value, limit = max(-self.lowest_value, self.highest_value), steps * self.largest_reward
-        if value <= _DIVERGED * limit:
+        steps = min(steps, effective_horizon(self.job.simulator.spec.objective))
+        value, limit = max(map(abs, self.values)), steps * float(max(map(abs, self.rewards)))
+        if not value > _DIVERGED * limit:
             return None
         return (
             f"diverged: values reached {value:.3g} in size, where the sampled rewards allow at "
@@ -87,46 +71,46 @@ class Record:
         return Plan(policy, (only,), stopped + remark)
 
 
-def effective_steps(job: Job, most: float = math.inf) -> float:
-    """The sum of the weights that the objective gives to at most `most` rewards."""
-    objective = job.simulator.spec.objective
-    steps = min(objective.limit or math.inf, most)
+def effective_horizon(objective: Objective) -> float:
+    """A bound on the sum of the weights that the objective gives to rewards."""
+    steps = objective.limit or math.inf
     return steps if objective.discount == 1 else min(steps, 1 / (1 - objective.discount))
 
 
-def backward_pass(stages: Stages, fitter: Fitter, samples: list[int]) -> tuple[Plan, Record]:
+def fit_stages(
+    stages: Stages, samples: list[int], fitter: Fitter, state_values: StateValues = largest_allowed
+) -> tuple[Plan, Monitor]:
     """Fit each stage t to `samples[t]` fresh backups, split evenly over its pairs."""
-    job, record = stages.job, Record(stages.job)
-    fits: list[Fit] = []
+    job, simulator, monitor = stages.job, stages.job.simulator, Monitor(stages.job)
+    fits: list[LinearFit] = []
 
     def future(successors: View, stage: int) -> np.ndarray:
         if not fits or not len(successors.allowed):
             return np.zeros(len(successors.allowed))
-        values, norms = fits[-1].predict(stages.basis.vectors(job.simulator, successors, stage))
+        values, norms = fits[-1](stages.basis(simulator, successors, stage))
         if norms is not None:
-            record.norms.append(largest_allowed(norms, successors))
-        return fitter.worth(values, successors, stage)
+            monitor.norms.append(largest_allowed(norms, successors))
+        return state_values(values, successors, stage)
 
     for stage in reversed(range(stages.count)):
         job.report(f"stage {stage}")
         pairs, rng = stages.pairs(stage), job.rng(1, stage)
-        totals, counts = np.zeros(len(pairs.actions)), np.zeros(len(pairs.actions), int)
+        totals, counts = np.zeros((2, len(pairs.actions)))
+        # One batch is held at a time, since a guarantee may take billions of samples.
         for batch in step_from(job, pairs, samples[stage], rng, spare_seconds(job) / (stage + 1)):
-            sample = Sample.of(job.simulator, [batch], len(counts), rng)
+            tried, transitions, successors = pooled(simulator, [batch], rng)
+            counts[tried] += transitions.counts
             with np.errstate(over="ignore", invalid="ignore"):  # `note_values` explains instead
-                totals += sample.backups(future(sample.successors, stage + 1))
-            counts += sample.counts
-            record.note_sample(sample)
-        record.note_counts(counts, samples[stage])
+                backups = transitions.backup(future(successors, stage + 1))
+                totals[tried] += transitions.counts * backups
+            monitor.note_rewards(transitions)
+        monitor.note_counts(counts, samples[stage])
         # A pair that the design lists many times is fitted once, with all of its samples.
         places, index = distinct(np.column_stack(pairs))
-        counts, totals = np.bincount(index, counts).astype(int), np.bincount(index, totals)
+        counts, totals = np.bincount(index, counts), np.bincount(index, totals)
         tried = np.flatnonzero(counts)[np.argsort(places[counts > 0])]
-        targets = totals[tried] / counts[tried]
-        record.note_values(targets)
-        points = stages.points(pairs.take(places[tried]), stage)
-        fits.append(fitter.fit(points, counts[tried], targets))
+        monitor.note_values(targets := totals[tried] / counts[tried])
+        fits.append(fitter(stages.points(pairs.take(places[tried]), stage), counts[tried], targets))
 
-    policy = FittedPolicy(job.simulator, stages.basis, tuple(reversed(fits)))
-    stopped = record.divergence(effective_steps(job)) or "all stages were fitted"
-    return record.plan(policy, stopped), record
+    policy = FittedPolicy(simulator, stages.basis, tuple(reversed(fits)))
+    return monitor.plan(policy, monitor.divergence() or "all stages were fitted"), monitor

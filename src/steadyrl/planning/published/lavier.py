@@ -1,24 +1,18 @@
-"""LAVIER exactly as published."""
+"""LAVIER exactly as published: Algorithm 1, with its sample size and Theorem 1's bound."""
 
 import math
 from dataclasses import dataclass, replace
 from numbers import Real
 
 import numpy as np
-from jaxtyping import Float, Int
 
 from ...approximation.greedy import greedy_anchors
-from ...approximation.weights import min_l1_weights
 from ...errors import SteadyError, require_count
 from ...simulation.simulator import draw_seeds
 from ..job import Job, Plan, Planner
-from .allowance import affordable, spare_calls, spare_seconds
-from .backward import Fitter, Record, backward_pass
-from .basis import Vectors
-from .design import Design, Points, Stages, require_design
-from .guarantee import Guarantee
-from .pairs import Counts, Pairs
-from .policy import Fit, Prediction
+from .backward import Monitor, fit_stages
+from .policy import AnchorValues
+from .sampling import Design, Pairs, Stages, affordable, require_design, spare_calls, spare_seconds
 
 # The states of a stage that greedy selection chooses among, by default. Selection solves for all
 # of them once for each anchor that it adds.
@@ -29,39 +23,71 @@ _MOST_CALLS = 10**11
 _CHECKED_STARTS = 512
 # Larger than any norm that rounding leaves meaningful, so only the span is asked for.
 _ANY_AMPLIFICATION = 1e12
-
-
-@dataclass(frozen=True, eq=False)
-class AnchorValues(Fit):
-    """Q̂ = Σ θ_i Q_i, with the θ of least ℓ1 norm such that Σ θ_i φ_i = φ.
-
-    A vector outside the anchors' span has no such θ. Its norm is infinite, and so that the policy
-    can still act, its value is that of its projection. A group without anchors gets the worst one.
-    """
-
-    vectors: Float[np.ndarray, "anchors d"]
-    group: Int[np.ndarray, " anchors"]
-    groups: int
-    values: Float[np.ndarray, " anchors"]
-
-    def predict(self, vectors: Vectors) -> Prediction:
-        queries = vectors.reshape(-1, vectors.shape[2])
-        values = np.full((len(queries), self.groups), self.values.min())
-        norms = np.full_like(values, np.inf)
-        for group in np.unique(self.group):
-            anchors, known = self.vectors[self.group == group], self.values[self.group == group]
-            found = min_l1_weights(anchors, queries)
-            values[:, group] = (found.weights * known[found.indices]).sum(1)
-            norms[:, group] = found.norm
-            if not found.in_span.all():
-                outside = ~found.in_span
-                values[outside, group] = queries[outside] @ np.linalg.lstsq(anchors, known)[0]
-        shape = (len(vectors), vectors.shape[1] * self.groups)
-        return Prediction(values.reshape(shape), norms.reshape(shape))
+# Norms may exceed the amplification by the solver's rounding.
+_NORM_SLACK = 1e-6
 
 
 @dataclass(frozen=True, kw_only=True)
-class PublishedLavier(Planner, Fitter):
+class Guarantee:
+    """Asks `PublishedLavier` for as many samples as Theorem 1 needs.
+
+    The theorem assumes that rewards and optimal values lie in [0, 1], that no state-action pair
+    has weights of norm above the amplification C, and that at every stage some linear function
+    of the features is within `approximation_error` of Q*.
+
+    Attributes:
+        accuracy: ε, the loss that sampling may cause.
+        approximation_error: ε_app. No planner can check it, so it has no default.
+        failure: δ, the chance that the bound does not hold.
+    """
+
+    accuracy: float
+    approximation_error: float
+    failure: float = 0.05
+
+    def __post_init__(self) -> None:
+        numbers = all(isinstance(value, Real) for value in vars(self).values())
+        if not (
+            numbers
+            and 0 < self.accuracy < math.inf
+            and 0 <= self.approximation_error < math.inf
+            and 0 < self.failure < 1
+        ):
+            raise SteadyError(
+                "A Guarantee needs a positive accuracy, an approximation_error of at least 0, and "
+                f"a failure between 0 and 1. Found {self}."
+            )
+
+    def samples_per_anchor(self, horizon: int, amplification: float, anchors: int) -> float:
+        """n = ⌈H⁴ C̄² ln(2 ΣK_t / δ) / ε²⌉, with C̄ = Cᴴ and ΣK_t `anchors`; inf on overflow."""
+        try:
+            size = (horizon**2 * float(amplification) ** horizon / self.accuracy) ** 2
+            return math.ceil(size * math.log(2 * anchors / self.failure))
+        except OverflowError:
+            return math.inf
+
+    def loss_bound(self, horizon: int, amplification: float) -> float:
+        """ε + 4 H² C̄ ε_app."""
+        growth = 4 * horizon**2 * float(amplification) ** horizon
+        return self.accuracy + growth * self.approximation_error
+
+    def objection(self, met: Monitor, horizon: int, amplification: float) -> str | None:
+        """What planning has met that contradicts the theorem's assumptions, if anything."""
+        norm = max(norms.max() for norms in met.norms)
+        slack = self.loss_bound(horizon, amplification)
+        if met.hurried:
+            return "it took too few samples"
+        if met.rewards[0] < 0 or met.rewards[1] > 1:
+            return "a reward lay outside [0, 1]"
+        if norm > amplification + _NORM_SLACK:
+            return f"weights had norm {norm:.3g}, above the amplification of {amplification:g}"
+        if met.values[0] < -slack or met.values[1] > 1 + slack:
+            return "a value lay outside [0, 1]"
+        return None
+
+
+@dataclass(frozen=True, kw_only=True)
+class PublishedLavier(Planner):
     """Algorithm 1 of Zanette, Lazaric, Kochenderfer and Brunskill (2019), for `FiniteHorizon`.
 
     Going backward, each anchor's value is the mean of sampled backups r + max_a Q̂_{t+1}(s', a),
@@ -102,16 +128,14 @@ class PublishedLavier(Planner, Fitter):
         offered = Stages.of(job, self.anchors or self.candidates, size)
         anchors = [self._select(offered, stage) for stage in range(offered.count)]
         samples = self._sample_sizes(job, [len(pairs.actions) for pairs in anchors])
-        plan, record = backward_pass(replace(offered, pairs=anchors.__getitem__), self, samples)
-        if any(np.isinf(norms).any() for norms in record.norms):
+        stages = replace(offered, pairs=anchors.__getitem__)
+        plan, met = fit_stages(stages, samples, lambda points, _, q: AnchorValues(*points, q))
+        if any(np.isinf(norms).any() for norms in met.norms):
             remark = "some successors lay outside the anchors' span, and were projected onto it"
             plan = replace(plan, stopped=f"{plan.stopped}; {remark}")
         if isinstance(self.samples, Guarantee):
-            return self._certified(plan, record, self.samples, offered.count)
+            return self._certified(plan, met, self.samples, offered.count)
         return plan
-
-    def fit(self, points: Points, counts: Counts, targets: np.ndarray) -> AnchorValues:
-        return AnchorValues(*points, targets)
 
     def _select(self, offered: Stages, stage: int) -> Pairs:
         pairs = offered.pairs(stage)
@@ -143,11 +167,11 @@ class PublishedLavier(Planner, Fitter):
             )
         return [int(each) * count for count in anchors]
 
-    def _certified(self, plan: Plan, record: Record, guarantee: Guarantee, horizon: int) -> Plan:
+    def _certified(self, plan: Plan, met: Monitor, guarantee: Guarantee, horizon: int) -> Plan:
         """The plan with Theorem 1's bound, or with the reason why the theorem does not apply."""
-        simulator = record.job.simulator
-        starts = simulator.view(simulator.reset(draw_seeds(record.job.rng(2), _CHECKED_STARTS)))
-        record.norms.append(np.asarray(plan.policy.norms(starts, 0)))
-        if objection := guarantee.objection(record, horizon, self.amplification):
+        simulator = met.job.simulator
+        starts = simulator.view(simulator.reset(draw_seeds(met.job.rng(2), _CHECKED_STARTS)))
+        met.norms.append(np.asarray(plan.policy.norms(starts, 0)))
+        if objection := guarantee.objection(met, horizon, self.amplification):
             return replace(plan, stopped=f"{plan.stopped}; Theorem 1 does not apply: {objection}")
         return replace(plan, bound=guarantee.loss_bound(horizon, self.amplification))

@@ -1,27 +1,52 @@
 """The least-squares baselines: value iteration, and off-policy LSTD."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+from jaxtyping import Float
 
+from ...approximation.regression import least_squares
 from ...errors import SteadyError, require_count
+from ...mdp.solvers import affine_fixed_point
+from ...mdp.tabular import tables_kept
+from ...mdp.transitions import Table
 from ...policy import View
 from ...simulation.simulator import Simulator
 from ..job import Job, Plan, Planner
-from .allowance import affordable
-from .backward import Fitter, backward_pass
-from .design import Design, Points, Stages, require_design
-from .pairs import Counts
-from .regression import LinearValues, Regression
-from .stationary import ProjectedBellman
+from .backward import Monitor, StateValues, effective_horizon, fit_stages
+from .policy import FittedPolicy, LinearValues, largest_allowed
+from .sampling import (
+    Design,
+    Points,
+    Stages,
+    affordable,
+    pooled,
+    require_design,
+    spare_seconds,
+    step_from,
+)
 
-# From a batch of observations and the stage to a weight for each observation and action.
-Target = Callable[[Any, int], Any]
+Targets = Float[np.ndarray, " pairs"]
 
+# Directions this much weaker than the strongest are dropped: the features of a float32 model
+# that depend on each other exactly still differ by about 1e-7.
+_WEAKEST_DIRECTION = 1e-6
 # Without a horizon the whole sample stays in memory, at some hundred bytes for each step.
 _LARGEST_KEPT_SAMPLE = 10**7
+# Sweeps have settled when no value moves by more than this share of the largest reward.
+_SETTLED = 1e-5
+# Settling takes about ln(1 / _SETTLED) = 12 sweeps for each step that the objective looks ahead.
+# After twice as many, the values are going round in circles.
+_SWEEPS_PER_STEP = 25
+# A long-run average is taken to look this far ahead, and no objective gets more sweeps than the
+# second number allows for.
+_AVERAGE_STEPS, _MOST_STEPS = 200, 2000
+# Under `Average`, a sweep moves only this share of the way, so that periodic chains settle.
+_DAMPING = 0.5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,19 +58,20 @@ class _Baseline(Planner):
         require_count("samples", self.samples)
         require_design("design", self.design)
 
-    def _run(self, job: Job, fitter: Fitter, finish: Callable[[ProjectedBellman], Plan]) -> Plan:
+    def _run(
+        self, job: Job, state_values: StateValues, finish: Callable[["_ProjectedBellman"], Plan]
+    ) -> Plan:
         """A backward pass under `FiniteHorizon`; otherwise what `finish` makes of one sample."""
         spec = job.simulator.spec
-        staged = spec.objective.staged
-        if not staged and self.samples > _LARGEST_KEPT_SAMPLE:
+        if not spec.objective.staged and self.samples > _LARGEST_KEPT_SAMPLE:
             raise SteadyError(
                 f"Without a horizon, samples may be {_LARGEST_KEPT_SAMPLE:,} at most."
             )
         stages = Stages.of(job, self.design, self.samples)
         samples = affordable(job, self.samples, stages.count, least=spec.num_actions)
-        if staged:
-            return backward_pass(stages, fitter, [samples] * stages.count)[0]
-        return finish(ProjectedBellman(stages, fitter, samples))
+        if spec.objective.staged:
+            return fit_stages(stages, [samples] * stages.count, _regress, state_values)[0]
+        return finish(_ProjectedBellman(stages, samples, state_values))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,7 +89,7 @@ class LeastSquares(_Baseline):
     """
 
     def solve(self, job: Job) -> Plan:
-        return self._run(job, _Regress(), ProjectedBellman.iterate)
+        return self._run(job, largest_allowed, lambda bellman: bellman.sweep()[0])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,6 +98,7 @@ class Lstd(_Baseline):
 
     It solves Φᵀ(Φ − γΦ')w = Φᵀr, where Φ' holds the target's features at the successors. Under
     `FiniteHorizon` each stage has its own weights, so the system is solved by a backward pass.
+    Under `Episodic`, sweeps over one sample count the steps to go, unless they diverge.
     The result's `policy.q` is the estimate; its actions are one step of policy improvement.
 
     Attributes:
@@ -81,7 +108,7 @@ class Lstd(_Baseline):
             not sum to 1. By default, allowed actions are equally likely.
     """
 
-    target: Target | None = None
+    target: Callable[[Any, int], Any] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -89,25 +116,13 @@ class Lstd(_Baseline):
             raise SteadyError("target must be a function of (observations, time).")
 
     def solve(self, job: Job) -> Plan:
-        return self._run(job, _Follow(job.simulator, self.target), ProjectedBellman.solve)
+        return self._run(job, partial(self._expected, job.simulator), _ProjectedBellman.solve)
 
-
-class _Regress(Fitter):
-    def fit(self, points: Points, counts: Counts, targets: np.ndarray) -> LinearValues:
-        return Regression(points, counts).fit(targets)
-
-
-@dataclass(frozen=True)
-class _Follow(_Regress):
-    """Backs up the target's actions in place of the best one."""
-
-    simulator: Simulator
-    target: Target | None
-
-    def worth(self, values: np.ndarray, view: View, stage: int) -> np.ndarray:
+    def _expected(self, simulator: Simulator, values: Table, view: View, stage: int) -> np.ndarray:
+        """The value of each state under the target."""
         if self.target is None:
             return values.mean(1, where=view.allowed)
-        observations = self.simulator.observation_layout.unpack(view.observations)
+        observations = simulator.observation_layout.unpack(view.observations)
         weights = np.asarray(self.target(observations, stage), float)
         if weights.shape != values.shape or not np.isfinite(weights).all():
             raise SteadyError(
@@ -117,3 +132,102 @@ class _Follow(_Regress):
         if weights[~view.allowed].any():
             raise SteadyError(f"At stage {stage}, target gives weight to a forbidden action.")
         return (weights * values).sum(1)
+
+
+def _regression(points: Points, counts: np.ndarray) -> Callable[[Targets], LinearValues]:
+    """Least squares for any targets, in which a point counts once for each of its samples."""
+
+    def solver(rows: np.ndarray | slice) -> Float[np.ndarray, "d n"]:
+        # Columns are scaled, so that units do not matter.
+        lengths = np.sqrt(counts[rows] @ points.vectors[rows] ** 2)
+        lengths[lengths == 0] = 1
+        scaled = least_squares(points.vectors[rows] / lengths, counts[rows], _WEAKEST_DIRECTION)
+        return scaled / lengths[:, None]
+
+    # A group without points gets the worst target everywhere.
+    solvers = [
+        (rows, solver(rows) if len(rows) else solver(slice(None)).sum(1))
+        for rows in points.by_group()
+    ]
+    return lambda targets: LinearValues(
+        np.array([s @ targets[rows] if len(rows) else s * targets.min() for rows, s in solvers])
+    )
+
+
+def _regress(points: Points, counts: np.ndarray, targets: Targets) -> LinearValues:
+    return _regression(points, counts)(targets)
+
+
+class _ProjectedBellman:
+    """Backups on one fixed sample, each projected onto the basis by least squares.
+
+    Under `Average` the values are relative: each backup gives up the successors' mean value.
+    """
+
+    def __init__(self, stages: Stages, samples: int, state_values: StateValues) -> None:
+        job, rng, pairs = stages.job, stages.job.rng(1), stages.pairs(0)
+        batches = step_from(job, pairs, samples, rng, spare_seconds(job) / 2)
+        tried, self.transitions, self.successors = pooled(job.simulator, batches, rng)
+        self.job, self.objective, self.state_values = (
+            job,
+            job.simulator.spec.objective,
+            state_values,
+        )
+        self.policy = partial(FittedPolicy, job.simulator, stages.basis)
+        self.vectors = stages.basis(job.simulator, self.successors, 0)
+        self.project = _regression(stages.points(pairs.take(tried), 0), self.transitions.counts)
+        self.zero = self.project(np.zeros(len(tried)))
+        self.monitor = Monitor(job)
+        self.monitor.note_rewards(self.transitions)
+        self.monitor.note_counts(self.transitions.counts, samples)
+
+    def backup(self, fit: LinearValues) -> Targets:
+        future = self.state_values(fit(self.vectors)[0], self.successors, 0)
+        return self.transitions.backup(
+            future - future.mean() if self.objective.continuing else future
+        )
+
+    def sweep(self) -> tuple[Plan, bool]:
+        """Iterate from zero, and say whether that ended well: not by diverging or circling."""
+        monitor, objective = replace(self.monitor), self.objective
+        steps = _AVERAGE_STEPS if objective.continuing else effective_horizon(objective)
+        sweeps = math.ceil(_SWEEPS_PER_STEP * min(steps, _MOST_STEPS))
+        damping = _DAMPING if objective.continuing else 1.0
+        fit, fits, targets = self.zero, [], np.zeros_like(self.transitions.rewards)
+        self.job.report("sweeping")
+        for sweep in range(1, sweeps + 1):
+            change = self.backup(fit) - targets
+            monitor.note_values(targets := targets + damping * change)
+            # Under a step limit, sweep n gives the values with n steps to go.
+            fits = [fit := self.project(targets), *fits[len(fits) == tables_kept(objective) :]]
+            if divergence := monitor.divergence(sweep):
+                return monitor.plan(self.policy((fit,)), divergence), False
+            if np.abs(change).max() <= _SETTLED * max(map(abs, monitor.rewards)):
+                stopped = f"settled after {sweep:,} sweeps"
+            elif sweep == objective.limit:
+                stopped = "made one sweep for each step of an episode"
+            elif spare_seconds(self.job) < 0:
+                stopped = f"the time budget ran out after {sweep:,} sweeps"
+            else:
+                continue
+            return monitor.plan(self.policy(tuple(fits)), stopped), True
+        return monitor.plan(self.policy((fit,)), f"did not settle in {sweeps:,} sweeps"), False
+
+    def solve(self) -> Plan:
+        """The fixed point of affine backups, even where iterating them diverges.
+
+        A fixed point knows no step limit, so under one it is the second choice.
+        """
+        if self.objective.limit and (swept := self.sweep())[1]:
+            return swept[0]
+
+        def fit_of(flat: np.ndarray) -> LinearValues:
+            return LinearValues(flat.reshape(self.zero.weights.shape))
+
+        flat, found = affine_fixed_point(
+            lambda flat: self.project(self.backup(fit_of(flat))).weights.ravel(),
+            self.zero.weights.size,
+        )
+        self.monitor.note_values(self.backup(fit_of(flat)))
+        outcome = "solved for the fixed point" if found else "found no fixed point"
+        return self.monitor.plan(self.policy((fit_of(flat),)), self.monitor.divergence() or outcome)

@@ -1,6 +1,7 @@
-"""Sampling designs: the state-action pairs at which a planner queries the simulator."""
+"""Sampling for the published planners: at which pairs, how often, and the transitions found."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -8,23 +9,44 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from ...approximation.rows import distinct
+from ...approximation.rows import RowIndex, distinct
+from ...approximation.scaling import Scaling
 from ...errors import SteadyError
+from ...mdp.transitions import Transitions
+from ...policy import View
 from ...simulation.layout import Rows
-from ...simulation.simulator import Simulator, draw_seeds
+from ...simulation.simulator import Simulator, Steps, draw_seeds
+from ...spec import provides
 from ..job import Job
-from .allowance import affordable, spare_seconds
-from .basis import ActionFeatures, Basis, Quadratics
-from .pairs import Pairs, step_from
+from .policy import ActionFeatures, Basis, Quadratics
 
 # A user's design: from the stage to a batch of states and one action for each.
 Design = Callable[[int], tuple[Any, Any]]
+# The pair that each step started from, and the steps.
+Batch = tuple[Int[np.ndarray, " n"], Steps]
 
+# This share of a budget is kept for measuring the policy.
+_RESERVE = 0.5
 # Without a horizon, states are pooled from random rollouts of this length: enough to leave the
 # start behind, and short enough that a random policy's queues and stocks stay moderate.
 _ROLLOUT_LENGTH = 50
 # Features are standardised on the states of this many evenly spaced stages.
 _STAGES_FOR_SCALE = 8
+# Past this many features, products of pairs (153 terms here) would swamp the default samples.
+_MOST_CROSSED_FEATURES = 16
+# The largest batch bounds memory. Under a time budget, batches start small and double, so that a
+# slow simulator is stopped soon and a quick one pays little for being watched.
+_LARGEST_BATCH, _FIRST_TIMED_BATCH = 2**17, 64
+# Multiples of the golden ratio fill the unit interval evenly, whatever the order of the pairs.
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
+
+
+class Pairs(NamedTuple):
+    states: Rows
+    actions: Int[np.ndarray, " pairs"]
+
+    def take(self, which: Any) -> "Pairs":
+        return Pairs(self.states[which], self.actions[which])
 
 
 class Points(NamedTuple):
@@ -35,7 +57,6 @@ class Points(NamedTuple):
     groups: int
 
     def by_group(self) -> list[Int[np.ndarray, " _"]]:
-        """The indices of the points in each group."""
         return [np.flatnonzero(self.group == group) for group in range(self.groups)]
 
 
@@ -51,23 +72,80 @@ class Stages:
     @classmethod
     def of(cls, job: Job, design: Design | None, size: int) -> "Stages":
         """The user's design, or else about `size` pairs a stage from random rollouts."""
-        simulator = job.simulator
-        objective = simulator.spec.objective
-        count = objective.stages
-        pairs = _explored(job, count, size) if design is None else partial(_given, job, design)
-        if ActionFeatures.offered_by(simulator):
+        simulator, count = job.simulator, job.simulator.spec.objective.stages
+        pairs = partial(_given, simulator, design) if design else _explored(job, count, size)
+        if provides(getattr(simulator, "model", None), "action_features"):
             return cls(job, ActionFeatures(), pairs, count)
         spread = np.unique(np.linspace(0, count - 1, _STAGES_FOR_SCALE).astype(int))
-        states = np.concatenate([pairs(int(stage)).states for stage in spread])
-        return cls(job, Quadratics.around(simulator.view(states).features), pairs, count)
+        features = simulator.view(np.vstack([pairs(int(t)).states for t in spread])).features
+        crossed = features.shape[1] <= _MOST_CROSSED_FEATURES
+        return cls(job, Quadratics(Scaling.around(features), crossed), pairs, count)
 
     def points(self, pairs: Pairs, stage: int) -> Points:
         simulator = self.job.simulator
         places, index = distinct(pairs.states)
-        vectors = self.basis.vectors(simulator, simulator.view(pairs.states[places]), stage)
+        vectors = self.basis(simulator, simulator.view(pairs.states[places]), stage)
         groups = simulator.spec.num_actions // vectors.shape[1]
         member, group = np.divmod(pairs.actions, groups)
         return Points(vectors[index, member], group, groups)
+
+
+def spare_seconds(job: Job) -> float:
+    return job.seconds_left - _RESERVE * (job.budget.seconds or 0)
+
+
+def spare_calls(job: Job) -> float:
+    return job.calls_left - _RESERVE * (job.budget.calls or 0)
+
+
+def affordable(job: Job, wanted: int, batches: int, least: int) -> int:
+    """The size of each of `batches` equal batches of calls: `wanted`, or what the budget allows."""
+    size = min(wanted, spare_calls(job) / batches)
+    if size < min(least, wanted):
+        needed = math.ceil((job.simulator.calls + least * batches) / (1 - _RESERVE))
+        raise SteadyError(
+            f"A budget of {job.budget.calls:,} calls is too small for this method on "
+            f"{job.simulator.spec.name}. Allow at least {needed:,}."
+        )
+    return int(size)
+
+
+def step_from(
+    job: Job, pairs: Pairs, total: int, rng: np.random.Generator, seconds: float
+) -> Iterator[Batch]:
+    """`total` independent steps, split evenly over the pairs, or as many as `seconds` allow.
+
+    What does not divide evenly goes to random pairs. Each batch is spread over all of them.
+    """
+    count, stop = len(pairs.actions), job.seconds + seconds
+    wanted = total // count + (rng.permutation(count) < total % count)
+    phases = np.arange(count) * _GOLDEN_RATIO % 1
+    size = _FIRST_TIMED_BATCH if job.budget.seconds else _LARGEST_BATCH
+    planned, taken = 0, np.zeros_like(wanted)
+    while planned < total and (job.seconds < stop or not taken.any()):
+        planned, size = min(planned + size, total), min(2 * size, _LARGEST_BATCH)
+        counts = np.minimum(wanted * (planned / total) + phases, wanted).astype(int) - taken
+        if counts.any():
+            taken += counts
+            source = np.repeat(np.arange(count), counts)
+            yield source, job.simulator.step(draw_seeds(rng, len(source)), *pairs.take(source))
+
+
+def pooled(
+    simulator: Simulator, batches: Iterable[Batch], rng: np.random.Generator
+) -> tuple[Int[np.ndarray, " tried"], Transitions, View]:
+    """The pairs that some batches tried, their transitions, and the successors."""
+    objective, successors = simulator.spec.objective, RowIndex(simulator.layout.width)
+    source, *columns = map(np.concatenate, zip(*((s, *steps) for s, steps in batches), strict=True))
+    order = np.argsort(source, kind="stable")
+    steps = Steps(*(column[order] for column in columns))
+    if objective.continuing and (ended := steps.terminated).any():
+        steps.states[ended] = simulator.reset(draw_seeds(rng, ended.sum()))
+        ended[:] = False
+    tried, counts = np.unique(source, return_counts=True)
+    weights = np.repeat(1 / counts, counts)
+    transitions = Transitions.of(counts, steps, weights, successors, objective.discount)
+    return tried, transitions, simulator.view(successors.rows)
 
 
 def require_design(name: str, design: object) -> None:
@@ -75,8 +153,8 @@ def require_design(name: str, design: object) -> None:
         raise SteadyError(f"{name} must be a function from the stage to (states, actions).")
 
 
-def _given(job: Job, design: Design, stage: int) -> Pairs:
-    simulator, found = job.simulator, design(stage)
+def _given(simulator: Simulator, design: Design, stage: int) -> Pairs:
+    found = design(stage)
     if not (isinstance(found, tuple) and len(found) == 2):
         raise SteadyError("A design must return (states, actions): two batches of one length.")
     states, actions = simulator.layout.read(found[0]), np.asarray(found[1])
