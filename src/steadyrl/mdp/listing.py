@@ -66,8 +66,7 @@ def list_states(
             )
             done += len(batch)
         depth += 1
-    transitions = Transitions.joined(parts, simulator.spec.num_actions)
-    transitions.probabilities.resize((transitions.counts.size, done))
+    transitions = Transitions.joined(parts, simulator.spec.num_actions, done)
     start = np.bincount(first, starts.probabilities, done)
     restart = start if objective.continuing else None
     return TabularMdp(index.rows[:done], replace(transitions, restart=restart), start)

@@ -86,9 +86,8 @@ class Transitions:
         )
 
     @classmethod
-    def joined(cls, parts: Sequence["Transitions"], actions: int) -> "Transitions":
-        """The pairs of several parts as one table. The last part knows the most successors."""
-        successors = np.shape(parts[-1].probabilities)[1]
+    def joined(cls, parts: Sequence["Transitions"], actions: int, successors: int) -> "Transitions":
+        """The pairs of several parts as one table. Successors past this number are dropped."""
         for part in parts:
             part.probabilities.resize((part.counts.size, successors))
         tables = {
@@ -162,4 +161,4 @@ def expand(
         counts = chunk * weights.shape[1]
         parts.append(Transitions.of(counts, flat, weights.ravel(), successors, discount))
         done, size = done + size, max(_CHUNK // steps.states[0].size, 1)
-    return Transitions.joined(parts, allowed.shape[1])
+    return Transitions.joined(parts, allowed.shape[1], len(successors))
