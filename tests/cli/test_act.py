@@ -230,3 +230,31 @@ def test_stages_and_memory_follow_the_rows(steadyrl):
     assert actions == ["high", "low", "low", "low", "high", "high"]
     Path("in.csv").write_text("time,observation,last_action\n4,0,0")
     assert "column time: '4' is not a stage from 0 to 3" in steadyrl("act guess in.csv").err
+
+
+GATE = """
+import gymnasium as gym
+
+class Gate(gym.Env):
+    observation_space, action_space = gym.spaces.Box(0, 1, ()), gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        return 0.0, {"action_mask": [1, 1]}
+
+    def step(self, action):
+        return 0.0, 0.0, True, False, {}
+"""
+
+
+def test_a_mask_beside_the_observation_is_read_from_columns(steadyrl):
+    Path("gate.py").write_text(GATE)
+    steadyrl("learn gate.py:Gate --method ol-pomdp --steps 10 --out gate")
+
+    def act(text):
+        Path("in.csv").write_text(text)
+        return steadyrl("act gate in.csv --problem gate.py:Gate")
+
+    header = "x,action_mask.0,action_mask.1\n"
+    assert act(header + "0,1,0\n0,0,1\n").out.splitlines()[1:] == ["0,1,0,0", "0,0,1,1"]
+    assert "no allowed action" in " ".join(act(header + "0,0,0\n").err.split())
+    assert "action_mask.0" in act("x\n0\n").err

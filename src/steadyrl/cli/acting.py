@@ -45,12 +45,14 @@ def run_act(
     world: Any = policy.observer
     names, objective = world.observation_layout.names, world.spec.objective
     clock = "stage" if "time" in names else "time"
-    sheet = Sheet.read(table, names + [clock] * objective.staged)
+    masks = [f"action_mask.{i}" for i in range(world.spec.num_actions * world.spec.separate_mask)]
+    sheet = Sheet.read(table, names + masks + [clock] * objective.staged)
     timed = objective.limit is not None and sheet.has(clock)
     mark = decimal or sheet.decimal_mark(names + [clock] * timed)
     rows = _observations(sheet, world, mark)
     times = _times(sheet, clock, mark, objective.limit)
-    actions, norms = _act(policy, rows, times, _depths(sheet, policy))
+    allowed = _allowed(sheet, masks, mark) if masks else None
+    actions, norms = _act(policy, rows, times, _depths(sheet, policy), allowed)
     columns = _action_columns(model, world, actions) | ({"extrapolation": norms} if norms else {})
     in_place = bool(out and out.exists() and out.samefile(table))
     text = sheet.with_columns(columns, mark, titles=in_place)
@@ -87,6 +89,14 @@ def _limits(dtype: np.dtype) -> tuple[Any, Any]:
     return max(np.iinfo(dtype).min, -_LARGEST_WHOLE), min(np.iinfo(dtype).max, _LARGEST_WHOLE)
 
 
+def _allowed(sheet: Sheet, names: list[str], mark: str) -> np.ndarray:
+    mask = np.column_stack([sheet.numbers(name, mark) for name in names])
+    for name, column in zip(names, mask.T, strict=True):
+        sheet.require(np.isin(column, (0, 1)), name, "is not 0 or 1")
+    sheet.require(np.any(mask, axis=1), names[-1], "leaves the row with no allowed action")
+    return mask
+
+
 def _times(sheet: Sheet, clock: str, mark: str, limit: int | None) -> np.ndarray:
     if limit is None or not sheet.has(clock):
         return np.zeros(len(sheet.rows), int)
@@ -107,7 +117,7 @@ def _depths(sheet: Sheet, policy: Policy) -> np.ndarray:
 
 
 def _act(
-    policy: Policy, rows: Rows, times: np.ndarray, depths: np.ndarray
+    policy: Policy, rows: Rows, times: np.ndarray, depths: np.ndarray, allowed: np.ndarray | None
 ) -> tuple[list[Any], list[float]]:
     """Each row's action, and for a planned policy its extrapolation. Like rows go together."""
     layout = policy.observer.observation_layout  # type: ignore[attr-defined]
@@ -119,7 +129,8 @@ def _act(
             batch = group[start : start + _BATCH]
             items, time = list(layout.items(rows[batch])), int(times[batch[0]])
             before = memory[batch - 1] if depths[batch[0]] else None
-            chosen, memory[batch] = policy.step(before, items, time)
+            mask = None if allowed is None else allowed[batch]
+            chosen, memory[batch] = policy.step(before, items, time, allowed=mask)
             actions.update(zip(batch.tolist(), np.asarray(chosen), strict=True))
             if (found := _extrapolation(policy, items, memory[batch], time)) is not None:
                 norms.update(zip(batch.tolist(), found.round(4), strict=True))
