@@ -17,7 +17,7 @@ import numpy as np
 from scipy.optimize import linprog
 from scipy.sparse import csr_array
 
-from steadyrl.approximation.local import LocalInterpolator
+from steadyrl.approximation.local import LocalInterpolator, LocalSettings
 from steadyrl.approximation.weights import min_l1_weights
 
 # Features, anchors, and the queries that take us about half a second.
@@ -105,9 +105,9 @@ def local_row(features, count, asked):
     rng = np.random.default_rng(2)
     points, queries = (rng.normal(size=(n, features)) / features**0.5 for n in (count, asked))
     started = time.process_time()
-    LocalInterpolator(points).weights(queries[:1])
+    LocalInterpolator.of(points, LocalSettings()).weights(queries[:1])
     compiled = time.process_time()
-    interpolator = LocalInterpolator(points)
+    interpolator = LocalInterpolator.of(points, LocalSettings())
     built = time.process_time()
     many = timed(interpolator.weights, queries)
     lone = timed(
@@ -117,9 +117,10 @@ def local_row(features, count, asked):
     few = queries[:256]
     costs = np.array([1 + ((points - query) ** 2).sum(axis=1) for query in few])
     affine = (np.column_stack([np.ones(len(rows)), rows]) for rows in (points, few))
+    best = min_l1_weights(*affine, costs)
     paid, least = (
-        (np.take_along_axis(costs, found.indices, 1) * np.abs(found.weights)).sum(axis=1)
-        for found in (interpolator.weights(few), min_l1_weights(*affine, costs))
+        (np.take_along_axis(costs, indices, 1) * np.abs(weights)).sum(axis=1)
+        for indices, weights in (interpolator.weights(few), (best.indices, best.weights))
     )
     print(
         f"| {features}, {count} | {many.cpu:.1f} | {many.wall:.1f} | {lone.cpu:.0f} "

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from interpolation import oracle
+from approximation import oracle
 
 from steadyrl.approximation.greedy import greedy_anchors
 from steadyrl.approximation.weights import min_l1_weights

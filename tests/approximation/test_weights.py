@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from approximation import oracle
 from approximation.oracle import combine, least_cost
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from interpolation import oracle
 
 from steadyrl.approximation import batches, simplex
 from steadyrl.approximation.weights import min_l1_weights

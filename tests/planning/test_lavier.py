@@ -10,7 +10,7 @@ from benchmarks.stopping import Option
 from steadyrl.approximation.rows import RowIndex
 from steadyrl.mdp.transitions import expand
 from steadyrl.planning.lavier import sweeps
-from steadyrl.planning.lavier.interpolator import AnchorInterpolator
+from steadyrl.planning.lavier.interpolator import AnchorSet
 from steadyrl.planning.lavier.scenarios import Scenarios
 from steadyrl.problems import AmericanPut, LostSales, MountainCar
 from steadyrl.simulation.environments import environment_of
@@ -126,8 +126,8 @@ def test_two_anchors_and_a_successor_beyond_them(reach, objective, gap):
     simulator = environment_of(Runaway(jnp.array(reach), objective))
     anchors, successors = np.array([[0.0], [1.0]]), RowIndex(1)
     branches = expand(simulator, anchors, Scenarios(np.zeros(1, np.uint64), np.ones(1)), successors)
-    chart = AnchorInterpolator.of(simulator.view(anchors), anchors)
-    sweep = sweeps.sweep_stationary(simulator, chart, branches, successors.rows, np.zeros(2))
+    anchor_set = AnchorSet.of(simulator.view(anchors), anchors)
+    sweep = sweeps.sweep_stationary(simulator, anchor_set, branches, successors.rows, np.zeros(2))
     assert sweep.settled
     assert np.ptp(sweep.policy.q([0.0, 1.0])) == pytest.approx(gap, 0.01)
 

@@ -10,7 +10,7 @@ from planning.models import Regulator
 import steadyrl as sr
 from steadyrl.approximation.rows import RowIndex
 from steadyrl.mdp.solvers import discounted_values, fixed_point
-from steadyrl.planning.lavier.interpolator import AnchorInterpolator
+from steadyrl.planning.lavier.interpolator import AnchorSet
 from steadyrl.planning.lavier.scenarios import choose_scenarios, try_seeds
 from steadyrl.policy import View
 from steadyrl.simulation.environments import environment_of
@@ -81,16 +81,22 @@ def test_a_rare_event_gets_a_scenario_of_its_own():
 
 
 @pytest.mark.parametrize("dimensions", [2, 20])
-def test_a_chart_reproduces_planes_and_mends_curvature(dimensions):
+def test_interpolation_reproduces_planes_and_mends_curvature(dimensions):
     rng = np.random.default_rng(0)
     points, queries = rng.normal(size=(400, dimensions)), rng.normal(size=(100, dimensions)) / 2
     view = lambda rows: View(rows, rows, np.ones((len(rows), 1), bool))  # noqa: E731
-    stencil = AnchorInterpolator.of(view(points), points).locate(
-        view(queries), environment_of(Regulator()).workers
-    )
+    stencil = AnchorSet.of(view(points), points).interpolator.locate(view(queries))
     slopes = rng.normal(size=dimensions)
     assert stencil.extend(points @ slopes) == pytest.approx(queries @ slopes, abs=0.02)
     if dimensions == 2:
         bowl, truth = (points**2).sum(1), (queries**2).sum(1)
         plain = stencil.extend(bowl)
         assert abs(plain + stencil.curvature(bowl) - truth).max() < abs(plain - truth).max() / 10
+
+
+def test_an_anchor_has_weight_one_on_itself_however_close_the_others():
+    rng = np.random.default_rng(0)
+    points = np.repeat(rng.normal(size=(40, 2)), 5, 0) + 1e-9 * rng.normal(size=(200, 2))
+    view = View(points, points, np.ones((200, 1), bool))
+    stencil = AnchorSet.of(view, points).interpolator.locate(view)
+    assert (stencil.weights.toarray() == np.eye(200)).all() and (stencil.norms == 1).all()

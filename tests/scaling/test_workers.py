@@ -12,10 +12,10 @@ import pytest
 from scaling.models import BUDGET, Drift, assert_same_learning, assert_same_plan
 
 import steadyrl as sr
-from steadyrl.approximation.local import LocalInterpolator
 from steadyrl.cli.sources import Source
 from steadyrl.parallel import Executor, worker_pool
-from steadyrl.planning.lavier.sharing import shared_weights
+from steadyrl.planning.lavier.interpolator import AnchorSet
+from steadyrl.policy import View
 from steadyrl.simulation.host import HostSimulator
 from steadyrl.simulation.managed import Journal, managed
 
@@ -141,10 +141,13 @@ def test_a_fault_in_a_workers_run_keeps_its_policy(client):
 
 def test_weights_do_not_depend_on_workers(client):
     rng = np.random.default_rng(0)
-    interpolator, queries = LocalInterpolator(rng.normal(size=(50, 1))), rng.normal(size=(333, 1))
+    anchors, queries = (
+        View(rows, rows, rows < np.inf) for rows in np.split(rng.normal(size=(383, 1)), [50])
+    )
+    interpolator = AnchorSet.of(anchors, anchors.features).interpolator
     with worker_pool(client) as executor:
-        shared = shared_weights(interpolator, queries, 1.0, executor)
-    np.testing.assert_equal(vars(shared), vars(interpolator.weights(queries)))
+        shared = interpolator.locate(queries, executor).weights
+    np.testing.assert_equal(shared.toarray(), interpolator.locate(queries).weights.toarray())
 
 
 def test_a_plan_does_not_depend_on_a_killed_worker(workers, sharing_all, undisturbed, tmp_path):

@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +12,7 @@ from jax import Array, lax
 from .. import xla
 from ..errors import SteadyError
 from ..parallel import Threads, cpu_count
-from .simplex import Solution
+from .simplex import BasicSolution
 
 # An accelerator needs thousands of lanes to be busy, and runs as many as fit in this much memory.
 ACCELERATOR_LANES, ACCELERATOR_BYTES = 8192, 2**30
@@ -25,25 +24,24 @@ BATCH_BYTES = 2**25
 THREAD_BYTES = 2**20
 
 
+class Shape(NamedTuple):
+    size: int  # the number of anchors in a basis
+    cpu_lanes: int  # how many queries a core solves in step. All of them wait for the slowest.
+    lane_bytes: int  # roughly the memory that one lane works on
+
+    @property
+    def lanes(self) -> int:
+        fitting = power_of_two(ACCELERATOR_BYTES // self.lane_bytes)
+        return self.cpu_lanes if xla.on_cpu() else min(fitting, ACCELERATOR_LANES)
+
+
 class Problem(Protocol):
     """A pytree of the arrays that all queries share."""
 
     @property
-    def size(self) -> int:
-        """The number of anchors in a basis."""
-        ...
+    def shape(self) -> Shape: ...
 
-    @property
-    def cpu_lanes(self) -> int:
-        """How many queries a core solves in step. All of them wait for the slowest."""
-        ...
-
-    @property
-    def lane_bytes(self) -> int:
-        """Roughly the memory that one lane works on."""
-        ...
-
-    def solve(self, inputs: Array, tolerance: Array) -> Solution:
+    def solve(self, inputs: Array, tolerance: float) -> BasicSolution:
         """Solve one query per lane, given each one's inputs as a column."""
         ...
 
@@ -52,17 +50,14 @@ class BatchSolver:
     """A problem placed on the local devices, and the tolerances to try on it, strictest first."""
 
     def __init__(self, problem: Problem, tolerances: Sequence[float]) -> None:
-        devices = xla.devices()
-        if xla.on_cpu():
-            self._lanes, self._threads = problem.cpu_lanes, Threads(max(len(devices), cpu_count()))
-        else:
-            fitting = power_of_two(ACCELERATOR_BYTES // problem.lane_bytes)
-            self._lanes = min(fitting, ACCELERATOR_LANES)
-            self._threads = Threads(2 * len(devices))  # one prepares a batch while the other waits
-        batch = min(power_of_two(BATCH_BYTES // problem.lane_bytes), BATCH)
-        self._capacity = max(batch, self._lanes)
-        self._least = max(THREAD_BYTES // problem.lane_bytes, 1)
-        self._size, self._tolerances = problem.size, tolerances
+        devices, shape = xla.devices(), problem.shape
+        # On an accelerator, one thread prepares a batch while the other waits.
+        threads = max(len(devices), cpu_count()) if xla.on_cpu() else 2 * len(devices)
+        self._threads = Threads(threads)
+        batch = min(power_of_two(BATCH_BYTES // shape.lane_bytes), BATCH)
+        self._lanes, self._capacity = shape.lanes, max(batch, shape.lanes)
+        self._least = max(THREAD_BYTES // shape.lane_bytes, 1)
+        self._size, self._tolerances = shape.size, tolerances
         with jax.enable_x64():
             self._copies = [jax.device_put(problem, device) for device in devices]
 
@@ -109,16 +104,25 @@ class BatchSolver:
         return indices, weights
 
 
+def solve_traced(problem: Problem, inputs: Array, tolerance: float) -> tuple[Array, Array]:
+    """`BatchSolver.solve` in a trace, under `jax.enable_x64()`. Unsolved weights are NaN."""
+    count, lanes = len(inputs), min(problem.shape.lanes, len(inputs))
+    blocks = math.ceil(count / lanes)
+    padded = inputs[np.minimum(np.arange(blocks * lanes), count - 1).reshape(blocks, lanes)]
+    solution = _solve_blocks(jax.tree.map(jnp.asarray, problem), padded, blocks, tolerance)
+    indices, weights, solved = (part.reshape(blocks * lanes, -1)[:count] for part in solution)
+    return indices, jnp.where(solved, weights, np.nan)
+
+
 def power_of_two(least: int) -> int:
     """The smallest power of two that is no less than `least`."""
     return 1 << max(least - 1, 0).bit_length()
 
 
-@partial(xla.jit, transform=jax.jit)
-def solve_blocks(problem: Problem, inputs: Array, blocks: int, tolerance: Array) -> Solution:
+def _solve_blocks(problem: Problem, inputs: Array, blocks: int, tolerance: float) -> BasicSolution:
     """Solve the first `blocks` blocks of lanes. Their number is data, so it never recompiles."""
 
-    def solve_block(block: Array, solutions: Solution) -> Solution:
+    def solve_block(block: Array, solutions: BasicSolution) -> BasicSolution:
         solution = problem.solve(inputs[block].T, tolerance)
         return jax.tree.map(
             lambda whole, part: lax.dynamic_update_index_in_dim(whole, part.T, block, 0),
@@ -126,6 +130,9 @@ def solve_blocks(problem: Problem, inputs: Array, blocks: int, tolerance: Array)
             solution,
         )
 
-    shape = (*inputs.shape[:2], problem.size)
-    empty = Solution(jnp.zeros(shape, np.int32), jnp.zeros(shape), jnp.zeros(shape[:2], bool))
+    shape = (*inputs.shape[:2], problem.shape.size)
+    empty = BasicSolution(jnp.zeros(shape, np.int32), jnp.zeros(shape), jnp.zeros(shape[:2], bool))
     return lax.fori_loop(0, blocks, solve_block, empty)
+
+
+solve_blocks = xla.jit(_solve_blocks, transform=jax.jit)

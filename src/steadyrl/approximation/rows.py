@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int, UInt64
 
+from ..arrays import namespace
+
 Rows = Float[np.ndarray, "n width"]
 
 
@@ -15,7 +17,7 @@ def _multipliers(width: int) -> np.ndarray:
 
 
 def fingerprints(rows: Rows) -> UInt64[np.ndarray, " n"]:
-    bits = (rows + 0.0).view(np.uint64)  # adding zero turns −0 into 0
+    bits = namespace(rows).where(rows == 0, 0.0, rows).view(np.uint64)  # −0 equals 0
     # Round numbers differ in their high bits only, which a product would push out.
     return (bits ^ (bits >> 29) ^ (bits >> 47)) @ _multipliers(rows.shape[1])
 
@@ -29,7 +31,7 @@ def distinct(rows: Rows) -> tuple[Int[np.ndarray, " distinct"], Int[np.ndarray, 
 
 
 class Lookup(NamedTuple):
-    """Fingerprints in rising order, and the number that goes with each."""
+    """Fingerprints in rising order, and the number of each. It can be searched in a trace."""
 
     prints: np.ndarray
     numbers: np.ndarray
@@ -45,8 +47,10 @@ class Lookup(NamedTuple):
     def number(self, prints: np.ndarray) -> Int[np.ndarray, " n"]:
         if not len(self.prints):
             return np.full(len(prints), -1)
-        slots = self.prints[:-1].searchsorted(prints)
-        return np.where(self.prints[slots] == prints, self.numbers[slots], -1)
+        xp = namespace(prints, self.prints)
+        known, numbers = map(xp.asarray, self)
+        slots = xp.minimum(known.searchsorted(prints), len(known) - 1)
+        return xp.where(known[slots] == prints, numbers[slots], -1)
 
     def including(self, prints: np.ndarray, numbers: np.ndarray) -> "Lookup":
         """With more fingerprints, given in rising order."""

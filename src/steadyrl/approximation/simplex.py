@@ -51,7 +51,7 @@ class Candidates(Protocol):
         ...
 
 
-class Solution(NamedTuple):
+class BasicSolution(NamedTuple):
     """Weights on a basis. They mean nothing where `solved` is false."""
 
     indices: Int[Array, "m lanes"]
@@ -92,8 +92,8 @@ def minimise(
     query: Float[Array, "m lanes"],
     inverse: Float[Array | np.ndarray, "m m"],
     centre: Array,
-    tolerance: Array,
-) -> Solution:
+    tolerance: float,
+) -> BasicSolution:
     """Pivot to the optimum from the basis of the first m candidates, whose `inverse` is given.
 
     `centre` holds the prices at some dual point where none exceeds its cost. The anchor that enters
@@ -132,7 +132,7 @@ def minimise(
     basis, dual, _, improvable, _ = lax.while_loop(unfinished, improve, start)
     weights, exact = _true_weights(candidates, basis, query)
     optimal = (1 - tolerance / 2) * dot(basis.costs, jnp.abs(weights)) <= dot(dual, query)
-    return Solution(basis.indices, weights, exact & optimal & ~improvable)
+    return BasicSolution(basis.indices, weights, exact & optimal & ~improvable)
 
 
 def _start(candidates: Candidates, query: Array, inverse: Array | np.ndarray) -> _Basis:
@@ -148,7 +148,7 @@ def _start(candidates: Candidates, query: Array, inverse: Array | np.ndarray) ->
 
 
 def _pivot(
-    candidates: Candidates, basis: _Basis, entering: Array, moves: Array, tolerance: Array
+    candidates: Candidates, basis: _Basis, entering: Array, moves: Array, tolerance: float
 ) -> _Basis:
     """Bring an anchor in, in the lanes that move.
 

@@ -27,12 +27,12 @@ class Span:
         _, widths, axes = np.linalg.svd(anchors / self.scales, full_matrices=False)
         self.rank = int((widths > RANK_TOLERANCE * widths.max(initial=0)).sum())
         self._axes = axes[: self.rank]
-        self._whitening = self._axes / widths[: self.rank, None] / self.scales
+        self.whitening = self._axes / widths[: self.rank, None] / self.scales
 
     def coordinates(self, points: np.ndarray) -> np.ndarray:
         """The coordinates of each point's projection."""
         # Unlike a matrix product, this rounds a row the same way whatever its company.
-        return np.einsum("nd,rd->nr", points, self._whitening)
+        return np.einsum("nd,rd->nr", points, self.whitening)
 
     def contains(self, points: np.ndarray) -> np.ndarray:
         """Whether each point is a combination of the anchors."""

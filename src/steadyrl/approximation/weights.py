@@ -2,23 +2,31 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 
 from ..errors import SteadyError
-from .batches import power_of_two
-from .complete import CompleteSolver
-from .span import Span, as_numbers, as_points
+from .batches import BatchSolver, Shape, power_of_two
+from .lanes import take
+from .simplex import BasicSolution, minimise
+from .span import Span, as_numbers, as_points, spanning_order
 
 # Pricing keeps an anchor's index in the 23 bits of a float32's fraction.
 MOST_ANCHORS = 2**20
 # The objective is proven to be within the first of these shares of the optimum. Anchors that almost
 # coincide can put that beyond float64, and the queries that meet them move down the list.
 TOLERANCES = (1e-9, 1e-8, 1e-7, 1e-6, 1e-5, 1e-4)
+# Anchors are padded to a multiple of this, below which pricing costs nothing, and to one of so
+# many sizes between two powers of two. Each size is compiled once.
+LEAST_ANCHORS, SIZES_PER_OCTAVE = 32, 4
+# The centre starts along the query, this share of the way to the edge of the feasible duals.
+FIRST_CENTRE = 0.9
 
 Costs = ArrayLike | Callable[[Array], Array] | None
 
@@ -38,12 +46,6 @@ class Weights:
     weights: Float[np.ndarray, "queries m"]
     norm: Float[np.ndarray, " queries"]
     in_span: Bool[np.ndarray, " queries"]
-
-    @classmethod
-    def of(cls, indices: np.ndarray, weights: np.ndarray, in_span: np.ndarray) -> "Weights":
-        """Weights with their norms worked out."""
-        norm = np.einsum("nm->n", np.abs(weights))
-        return cls(indices, weights, np.where(in_span, norm, np.inf), in_span)
 
 
 def min_l1_weights(anchors: ArrayLike, queries: ArrayLike, costs: Costs = None) -> Weights:
@@ -78,11 +80,65 @@ def min_l1_weights(anchors: ArrayLike, queries: ArrayLike, costs: Costs = None) 
 
     span = Span(anchors)
     in_span = span.contains(queries)
-    if span.rank == 0:
-        return Weights.of(np.zeros((len(queries), 0), np.int32), queries[:, :0], in_span)
-    indices, weights = CompleteSolver(anchors, span, shared, TOLERANCES).solve(queries, costs_of)
-    weights[~in_span] = 0
-    return Weights.of(indices, weights, in_span)
+    indices, weights = np.zeros((len(queries), 0), np.int32), queries[:, :0]
+    if span.rank:
+        problem = AllAnchors.of(span.coordinates(anchors), shared)
+
+        def inputs(rows: slice) -> np.ndarray:
+            own_costs = [costs_of(rows)[:, problem.order]] if costs_of else []
+            return np.hstack([span.coordinates(queries[rows]), *own_costs])
+
+        indices, weights = BatchSolver(problem, TOLERANCES).solve(len(queries), inputs)
+        weights[~in_span] = 0
+    return Weights(indices, weights, np.where(in_span, abs(weights).sum(1), np.inf), in_span)
+
+
+class AllAnchors(NamedTuple):
+    """The problem in which every anchor is a candidate, so that one matrix product prices them.
+
+    A query's inputs are its coordinates, followed by its own costs unless all queries share them.
+    """
+
+    order: Int[np.ndarray, " anchors"]  # led by a basis
+    anchors: Float[np.ndarray, "anchors m"]
+    inverse: Float[np.ndarray, "m m"]
+    costs: Float[np.ndarray, "anchors 1"] | None
+
+    @classmethod
+    def of(cls, anchors: Float[np.ndarray, "anchors m"], costs: np.ndarray | None) -> Self:
+        count, rank = anchors.shape
+        # Padding repeats anchors, which changes no solution.
+        unit = max(power_of_two(count) // (2 * SIZES_PER_OCTAVE), LEAST_ANCHORS)
+        order = np.resize(spanning_order(anchors), count + -count % unit).astype(np.int32)
+        inverse = np.linalg.inv(anchors[order[:rank]].T)
+        return cls(order, anchors[order], inverse, None if costs is None else costs[order, None])
+
+    @property
+    def shape(self) -> Shape:
+        count, size = self.anchors.shape
+        # The matrix product wants many lanes, while their inverses fit the second-level cache.
+        return Shape(size, 32 if size <= 32 else 16, 8 * (size**2 + 3 * count))
+
+    def solve(self, inputs: Array, tolerance: float) -> BasicSolution:
+        query, own_costs = jnp.split(inputs, [len(self.inverse)])
+        costs = own_costs if self.costs is None else jnp.asarray(self.costs)
+        candidates = _SharedCandidates(jnp.asarray(self.anchors), costs)
+        along = candidates.prices(query)
+        edge = (jnp.abs(along) / costs).max(axis=0)
+        centre = along * jnp.where(edge > 0, FIRST_CENTRE / edge, 0)
+        solution = minimise(candidates, query, self.inverse, centre, tolerance)
+        return solution._replace(indices=take(self.order, solution.indices))
+
+
+class _SharedCandidates(NamedTuple):
+    anchors: Float[Array, "anchors m"]
+    costs: Float[Array, "anchors #lanes"]
+
+    def columns(self, indices: Array) -> Array:
+        return jnp.moveaxis(take(self.anchors, indices), -1, 0)
+
+    def prices(self, dual: Array) -> Array:
+        return self.anchors @ dual
 
 
 def _as_costs(values: ArrayLike, queries: np.ndarray, anchors: int) -> np.ndarray:

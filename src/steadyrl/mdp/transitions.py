@@ -127,6 +127,8 @@ class Transitions:
 
 def row_max(table: Table) -> np.ndarray:
     """`table.max(1)`, which NumPy does several times more slowly along short rows."""
+    if not isinstance(table, np.ndarray):
+        return table.max(1)
     best = table[:, 0].copy()
     for column in table.T[1:]:
         np.maximum(best, column, out=best)

@@ -1,17 +1,27 @@
 """Policies that take the allowed action of highest estimated value."""
 
 from abc import abstractmethod
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
 
+import jax
 import numpy as np
 from jaxtyping import Float
 
+from ..arrays import namespace
 from ..errors import SteadyError, require_count
 from ..policy import Policy, View
 
+Placed = TypeVar("Placed", bound=Policy)
+
 
 class GreedyPolicy(Policy):
-    """What every planner returns. Subclasses implement `values`."""
+    """What every planner returns. Subclasses implement `values`.
+
+    In a trace, a policy gives NaN values and the action −1 for a state that it must leave to the
+    host.
+    """
 
     @abstractmethod
     def values(self, view: View, stage: int) -> Float[np.ndarray, "n actions"]:
@@ -26,7 +36,8 @@ class GreedyPolicy(Policy):
 
         Under `Average` these are relative values: only their differences mean anything.
         """
-        return self._masked(self.observer.read(observations), time)
+        view = self.observer.read(observations)
+        return np.where(view.allowed, self.values(view, self.stage(time)), -np.inf)
 
     def extrapolation(self, observations: Any, time: int | None = None) -> np.ndarray | None:
         """How far each observation extrapolates: 1 among the anchors, more outside them.
@@ -38,7 +49,7 @@ class GreedyPolicy(Policy):
     def decide(
         self, view: View, memory: np.ndarray, time: int | None, rng: np.random.Generator | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        return self._masked(view, time).argmax(1), memory
+        return best_actions(self.values(view, self.stage(time)), view.allowed), memory
 
     def stage(self, time: int | None) -> int:
         """The stage to plan for. Only `FiniteHorizon` insists on a time."""
@@ -50,6 +61,8 @@ class GreedyPolicy(Policy):
             )
         if time is None or limit is None:
             return 0
+        if isinstance(time, jax.core.Tracer):
+            return time
         require_count("time", time, least=0)
         if time >= limit:
             raise SteadyError(f"time={time} is past the last stage, which is {limit - 1}.")
@@ -57,7 +70,36 @@ class GreedyPolicy(Policy):
 
     def stage_index(self, stage: int, count: int) -> int:
         """Which of `count` items serves a stage, if they are for 1, 2, ... or more steps to go."""
-        return min((self.observer.spec.objective.limit or 1) - stage, count) - 1
+        to_go = (self.observer.spec.objective.limit or 1) - stage
+        return namespace(to_go).clip(to_go, 1, count) - 1 if count > 1 else 0
 
-    def _masked(self, view: View, time: int | None) -> np.ndarray:
-        return np.where(view.allowed, self.values(view, self.stage(time)), -np.inf)
+
+def best_actions(values: Float[np.ndarray, "n actions"], allowed: np.ndarray) -> np.ndarray:
+    """The first of the allowed actions that have the highest value."""
+    xp, count = namespace(values, allowed), allowed.shape[1]
+    if xp is np:
+        return np.where(allowed, values, -np.inf).argmax(1)
+    # JAX lowers `argmax` after the block has ended, when float64 is no longer enabled.
+    with jax.enable_x64():
+        values = xp.where(allowed, values, -np.inf)
+        highest = values == values.max(1, keepdims=True)
+        first = xp.where(highest, np.arange(count, dtype=np.int32), count).min(1)
+        return xp.where(xp.isnan(values).any(1), -1, first)
+
+
+@contextmanager
+def in_float64(view: View) -> Iterator[View]:
+    """A block in which a trace computes as the host does. The model must not run inside it."""
+    with jax.enable_x64():
+        yield view._replace(features=view.features.astype(np.float64, copy=False))
+
+
+def on_device(policy: Placed) -> Placed:
+    """A policy whose own arrays keep their 64 bits as arguments of a compiled function."""
+    observer = policy.observer
+    with jax.enable_x64():
+        return jax.tree.map(
+            lambda part: part if part is observer else jax.device_put(part),
+            policy,
+            is_leaf=lambda part: part is observer,
+        )

@@ -108,6 +108,15 @@ class Simulator(Environment):
         )
         return self._checked(steps, states, actions), probabilities / totals
 
+    def stop_rewards(self, view: View, stops: np.ndarray) -> np.ndarray:
+        """The rewards of the actions that end an episode without noise, and −inf for the rest."""
+        rewards = np.full(view.allowed.shape, -np.inf)
+        rows, actions = np.nonzero(view.allowed & stops)
+        if len(rows):
+            seeds = np.zeros(len(rows), np.uint64)
+            rewards[rows, actions] = self.step(seeds, view.observations[rows], actions).rewards
+        return rewards
+
     def view(self, states: Rows) -> View:
         return self.look(self.raw_observe(states) if self.spec.observes else states)
 

@@ -21,6 +21,28 @@ _INTERFACE = {
     "the objective was": "objective",
     "the limit on steps was": "limit",
 }
+_INTERPOLATION = Record(
+    "interpolation-settings",
+    {
+        "locality": 1.0,
+        "candidates_per_weight": 8,
+        "least_candidates": 24,
+        "shared_speedup": 4,
+        "many_features": 16,
+        "least_capacity": 4096,
+        "capacity_factor": 8,
+        "matched_dimensions": 16,
+        "node_decimals": 7,
+        "most_nodes": 32_768,
+        "anchors_per_product": 6,
+        "most_products": 120,
+        "ridge": 1e-3,
+        "reach": 3.0,
+        "zero_weight": 1e-9,
+        "range_margin": 1e-4,
+        "span_margin": 1e-3,
+    },
+)
 
 
 def migrated(document: dict[str, Json], arrays: Arrays) -> tuple[dict[str, Json], Arrays]:
@@ -64,17 +86,19 @@ class _Reader(Decoder):
         match name:
             case "AnchorPolicy" if _lists_states(self.document):
                 tables = np.stack([stage.fields["table"] for stage in fields["stages"]])
-                listed = {"observer": fields["observer"], "tables": tables}
-                return Record("table-policy", fields["charts"][0].fields | listed)
+                listed = {"states": fields["charts"][0], "tables": tables}
+                return Record("table-policy", {"observer": fields["observer"]} | listed)
             case "AnchorPolicy":
+                fields["anchor_sets"] = fields.pop("charts")
                 return Record("anchor-policy", fields)
             case "Stage":
                 return Record("anchor-stage", fields)
             case "Chart":
-                return Record("anchor-interpolator", fields)
+                return Record("anchor-set", fields | {"settings": _INTERPOLATION})
             case "Frame":
                 return Record("frame", fields)
             case "SmoothPolicy":
+                fields["coefficients"] = fields.pop("worth")
                 return Record("regression-policy", fields)
             case "Terms":
                 pairs = np.triu_indices(min(len(fields["frame"].fields["stretch"]), 20))

@@ -8,7 +8,7 @@ from ...approximation.spread import spread, weighted_sample
 from ...simulation.layout import Rows
 from ...simulation.rollouts import random_actions
 from ...simulation.simulator import Simulator, draw_seeds
-from .interpolator import AnchorInterpolator
+from .interpolator import AnchorSet
 
 # The shares of anchors that are drawn by visits, and kept for far states.
 _VISITED, _FAR = 0.4, 0.25
@@ -18,8 +18,8 @@ CHOICE = 4
 
 def choose_anchors(
     simulator: Simulator, visited: Rows, near: Rows, far: Rows, count: int, rng: np.random.Generator
-) -> tuple[Rows, AnchorInterpolator]:
-    """Up to `count` states with different features, and their chart.
+) -> tuple[Rows, AnchorSet]:
+    """Up to `count` states with different features, and their anchor set.
 
     Some are drawn from the `visited` states, so that detail goes where the policy does. Most of
     the rest fill the gaps among those and the states `near` them, where one other action leads.
@@ -42,7 +42,7 @@ def choose_anchors(
         added = spread(points[candidates], points[chosen], total - len(chosen), rng)
         chosen = np.append(chosen, candidates[added])
     chosen = places[np.unique(chosen)]
-    return states[chosen], AnchorInterpolator.of(view.take(chosen), typical)
+    return states[chosen], AnchorSet.of(view.take(chosen), typical)
 
 
 def one_step_from(simulator: Simulator, states: Rows, count: int, rng: np.random.Generator) -> Rows:

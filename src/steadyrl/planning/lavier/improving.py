@@ -82,11 +82,13 @@ def improve(
     chances, objective = choices.chances(logits), simulator.spec.objective
     plain = Ridge.of(design, weights)
 
-    def worth_under(chances: Table) -> np.ndarray:
+    def coefficients_under(chances: Table) -> np.ndarray:
         following = (chances[:, None].astype(ahead.dtype) @ ahead)[:, 0]
-        return _worth(objective, design, plain, (chances * rewards).sum(1), following)
+        return _value_coefficients(objective, design, plain, (chances * rewards).sum(1), following)
 
-    table = rewards + objective.discount * np.einsum("nat,t->na", ahead, worth_under(chances))
+    table = rewards + objective.discount * np.einsum(
+        "nat,t->na", ahead, coefficients_under(chances)
+    )
     table -= (chances * table).sum(1, keepdims=True)
 
     ridge = Ridge.of(fading, weights)
@@ -101,8 +103,8 @@ def improve(
     total = step + (1 / policy.temperature if policy else 0)
     preferences = (before + step * gains) / total
     greedy = np.where(view.allowed, fading @ preferences, -np.inf).argmax(1)
-    worth = worth_under(np.eye(view.allowed.shape[1])[greedy])
-    values, whitening = design @ worth, ridge.whitening()
+    coefficients = coefficients_under(np.eye(view.allowed.shape[1])[greedy])
+    values, whitening = design @ coefficients, ridge.whitening()
     distances = np.linalg.norm(fading @ whitening, axis=1)
     return SmoothPolicy(
         observer=simulator,
@@ -110,7 +112,7 @@ def improve(
         anchors=len(features),
         whitening=whitening / max(np.quantile(distances, _INSIDE), 1e-9),
         preferences=preferences,
-        worth=worth,
+        coefficients=coefficients,
         lowest=float(values.min()),
         highest=float(values.max()),
         temperature=1 / (kept * total),
@@ -148,7 +150,7 @@ def _look_ahead(
     return rewards, ahead.reshape(*rewards.shape, -1)
 
 
-def _worth(
+def _value_coefficients(
     objective: Objective,
     design: np.ndarray,
     ridge: Ridge,
@@ -159,20 +161,20 @@ def _worth(
     discount = objective.discount
     flow = discount * ridge.fit(following)
     term = ridge.fit(earned - earned.mean() * objective.continuing)
-    worth, covariance = np.zeros(len(term)), np.cov(design.T, aweights=ridge.weights)
+    coefficients, covariance = np.zeros(len(term)), np.cov(design.T, aweights=ridge.weights)
     # Where episodes end, the mean reward spreads too: some states will earn it and others not.
     ending = following[:, 0].min() < 1 - _ROUNDING
     widest = term @ covariance @ term + ending * earned.mean() ** 2
     for share in _shares(objective):
-        worth, term = worth + share * term, flow @ term
+        coefficients, term = coefficients + share * term, flow @ term
         # Expected rewards spread no further than rewards do. Any more is the regression's error.
         if (spread := term @ covariance @ term) > widest > 0:
             term *= np.sqrt(widest / spread)
     if isinstance(objective, Discounted):
         # What lies beyond the foresight is worth about the same from anywhere.
-        missing = earned + (discount * following - design) @ worth
-        worth[0] += missing.mean() / (1 - discount * following[:, 0].mean())
-    return worth
+        missing = earned + (discount * following - design) @ coefficients
+        coefficients[0] += missing.mean() / (1 - discount * following[:, 0].mean())
+    return coefficients
 
 
 def _shares(objective: Objective) -> np.ndarray:

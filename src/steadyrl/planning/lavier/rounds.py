@@ -111,17 +111,17 @@ def plan_round(
         return _staged(simulator, ground, scenarios, max(count, 4), rng)
     count = effort.anchors(*each)
     near = one_step_from(simulator, visited, CHOICE * count, rng)
-    anchors, chart = choose_anchors(simulator, visited, near, far, count, rng)
+    anchors, anchor_set = choose_anchors(simulator, visited, near, far, count, rng)
     if guide is not None:
-        chart = chart.focused(guide.continuation_value(simulator.view(anchors)))
+        anchor_set = anchor_set.focused(guide.continuation_value(simulator.view(anchors)))
     successors = RowIndex(simulator.layout.width)
     starts = find_starts(simulator, min(_RESTART_DRAWS, 4 * count), rng)
     first = successors.add(starts.states)
-    branches = expand(simulator, anchors, scenarios, successors)
+    transitions = expand(simulator, anchors, scenarios, successors)
     if isinstance(objective, Episodic):
-        return sweep_episodic(simulator, chart, branches, successors.rows)
+        return sweep_episodic(simulator, anchor_set, transitions, successors.rows)
     restart = np.bincount(first, starts.probabilities, len(successors)) * objective.continuing
-    return sweep_stationary(simulator, chart, branches, successors.rows, restart)
+    return sweep_stationary(simulator, anchor_set, transitions, successors.rows, restart)
 
 
 def _staged(
@@ -146,10 +146,10 @@ def _staged(
             far = np.vstack(
                 [sample_rows(far, count, rng), simulator.sample(draw_seeds(rng, count))]
             )
-        anchors, chart = choose_anchors(simulator, visited, likely, far, count, rng)
+        anchors, anchor_set = choose_anchors(simulator, visited, likely, far, count, rng)
         successors = RowIndex(simulator.layout.width)
-        branches = expand(simulator, anchors, scenarios, successors)
+        transitions = expand(simulator, anchors, scenarios, successors)
         possible = successors.rows
         likely = one_step_from(simulator, visited, 2 * CHOICE * count, rng)
-        layers.append((chart, branches, possible, anchors))
+        layers.append((anchor_set, transitions, possible, anchors))
     return sweep_backward(simulator, [layer[:3] for layer in layers])

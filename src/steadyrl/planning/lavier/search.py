@@ -74,7 +74,7 @@ class Search:
         value, latest = self.best.value, self.latest
         if isinstance(self.best.policy, AnchorPolicy) and isinstance(latest, AnchorPolicy):
             # A round that found fewer different states than it had room for is not short of them.
-            full = len(latest.charts[0].points) >= int(FIRST_ANCHORS * 2**self.level)
+            full = len(latest.anchor_sets[0].points) >= int(FIRST_ANCHORS * 2**self.level)
             if full and _is_thin(latest):
                 return _THIN_ASSURANCE
         blind = value.high - value.low > _BLIND * abs(value.mean)
@@ -82,4 +82,4 @@ class Search:
 
 
 def _is_thin(policy: AnchorPolicy) -> bool:
-    return thin(*policy.charts[0].points.shape)
+    return thin(*policy.anchor_sets[0].points.shape)

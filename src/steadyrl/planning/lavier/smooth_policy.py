@@ -1,17 +1,17 @@
 """The policy of the default planner's opening: values by regression, not between neighbours."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple, Self
 
+import equinox as eqx
 import numpy as np
 
 from ...approximation.quadratic import REACH, Pairs, leading_pairs, products, trust
 from ...approximation.scaling import Frame, Points
 from ...arrays import namespace
 from ...mdp.transitions import Table, row_max
-from ...policy import View
-from ...simulation.simulator import Simulator
-from ..greedy_policy import GreedyPolicy
+from ...policy import Observer, Policy, View
+from ..greedy_policy import GreedyPolicy, best_actions, in_float64, on_device
 
 Stages = int | np.ndarray  # one for all states, or one for each
 
@@ -63,16 +63,15 @@ def _knots(values: np.ndarray) -> np.ndarray:
     return np.quantile(inner if len(inner) else values, _KNOTS, method="nearest").astype(np.float32)
 
 
-@dataclass(frozen=True, eq=False)
-class SmoothPolicy(GreedyPolicy):
+class SmoothPolicy(GreedyPolicy, eqx.Module):
     """Greedy in advantages that are a regression on its anchors."""
 
-    observer: Simulator  # pyright: ignore[reportIncompatibleVariableOverride]
+    observer: Observer  # pyright: ignore[reportIncompatibleVariableOverride]
     terms: Terms
     anchors: int
     whitening: np.ndarray  # from the fading terms to coordinates where anchors lie within 1 of 0
     preferences: np.ndarray  # those terms' coefficients in the advantage of each action
-    worth: np.ndarray  # the coefficients of the plain terms in the value of a state
+    coefficients: np.ndarray  # of the plain terms in the value of a state
     lowest: float  # of the anchors' values. No other state's is taken to lie beyond them.
     highest: float
     temperature: float  # of the softmax that explores around this policy
@@ -81,44 +80,56 @@ class SmoothPolicy(GreedyPolicy):
     def cost(self) -> float:
         return _SECONDS_PER_COEFFICIENT * self.preferences.size
 
+    @property
+    def traceable(self) -> bool:
+        return True
+
+    def for_rollouts(self) -> Policy:
+        return on_device(self)
+
     def advantages(self, view: View, stage: Stages) -> Table:
         """How much better each action is than the others, allowed or not."""
-        return self.terms(inputs(self.observer, view, stage), fading=True) @ self.preferences
+        with in_float64(view) as view:
+            return self.terms(inputs(self.observer, view, stage), fading=True) @ self.preferences
 
     def continuation_value(self, view: View, stage: int = 0) -> np.ndarray:
-        worth = self.terms(inputs(self.observer, view, stage)) @ self.worth
-        return np.clip(worth, self.lowest, self.highest)
+        with in_float64(view) as view:
+            values = self.terms(inputs(self.observer, view, stage)) @ self.coefficients
+            return values.clip(self.lowest, self.highest)
 
-    def levelled(self, starts: View, value: float) -> "SmoothPolicy":
-        """With all values moved alike, so that these first states are worth `value` on average.
+    def levelled(self, starts: View, value: float) -> Self:
+        """With all values moved alike, so that these first states average `value`.
 
         The few scenarios of one step err alike at every anchor, which adds up in the level.
         """
         if self.observer.spec.objective.continuing:
             return self
         shift = value - float(self.continuation_value(starts).mean())
-        worth = np.append(self.worth[0] + shift, self.worth[1:])
-        return replace(self, worth=worth, lowest=self.lowest + shift, highest=self.highest + shift)
+        moved = np.append(self.coefficients[0] + shift, self.coefficients[1:])
+        lowest, highest = self.lowest + shift, self.highest + shift
+        return replace(self, coefficients=moved, lowest=lowest, highest=highest)
 
     def values(self, view: View, stage: int) -> Table:
-        advantages = self.advantages(view, stage)
-        best = row_max(np.where(view.allowed, advantages, -np.inf))
-        return advantages + (self.continuation_value(view, stage) - best)[:, None]
+        with in_float64(view) as view:
+            advantages = self.advantages(view, stage)
+            best = row_max(namespace(advantages).where(view.allowed, advantages, -np.inf))
+            return advantages + (self.continuation_value(view, stage) - best)[:, None]
 
     def decide(
         self, view: View, memory: np.ndarray, time: int | None, rng: np.random.Generator | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        advantages = self.advantages(view, self.stage(time))
-        return np.where(view.allowed, advantages, -np.inf).argmax(1), memory
+        return best_actions(self.advantages(view, self.stage(time)), view.allowed), memory
 
     def norms(self, view: View, stage: int) -> np.ndarray:
         """The distance from the anchors' centre, since a regression weighs all of them."""
-        terms = self.terms(inputs(self.observer, view, stage), fading=True)
-        return np.linalg.norm(terms @ self.whitening, axis=1).clip(min=1)
+        with in_float64(view) as view:
+            terms = self.terms(inputs(self.observer, view, stage), fading=True)
+            return namespace(terms).linalg.norm(terms @ self.whitening, axis=1).clip(min=1)
 
 
-def inputs(simulator: Simulator, view: View, stage: Stages) -> Points:
+def inputs(observer: Observer, view: View, stage: Stages) -> Points:
     """The features, and under a finite horizon the stage as one more."""
-    if not simulator.spec.objective.staged:
+    if not observer.spec.objective.staged:
         return view.features
-    return np.column_stack([view.features, np.broadcast_to(stage, len(view.features))])
+    xp = namespace(view.features)
+    return xp.column_stack([view.features, xp.broadcast_to(stage, len(view.features))])

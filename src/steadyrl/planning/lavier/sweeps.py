@@ -11,9 +11,8 @@ from ...mdp.transitions import Table, Transitions, row_max
 from ...objectives import Episodic
 from ...simulation.layout import Rows
 from ...simulation.simulator import Simulator
-from .anchor_policy import AnchorPolicy, Stage, continuation_value, stop_rewards
-from .interpolator import AnchorInterpolator
-from .stencil import Stencil
+from .anchor_policy import AnchorPolicy, Stage, continuation_value
+from .interpolator import AnchorSet, Stencil
 
 # Average reward is planned at this discount: a horizon far longer than a simulation can check,
 # under which values stay finite even if interpolation cuts the anchors into separate classes.
@@ -34,34 +33,38 @@ class Successors:
     """The states that anchors lead to, ready to be valued under any table of anchor values."""
 
     stencil: Stencil
-    barred: Table | None  # −inf for actions that are forbidden or stop, and 0 for the rest
+    penalties: Table | None  # −inf for actions that are forbidden or stop, and 0 for the rest
     stopping: np.ndarray  # the best reward for stopping, or −inf
     stops: np.ndarray
 
     @classmethod
     def of(
-        cls, simulator: Simulator, states: Rows, chart: AnchorInterpolator, stops: np.ndarray
+        cls, simulator: Simulator, states: Rows, anchors: AnchorSet, stops: np.ndarray
     ) -> "Successors":
         view = simulator.view(states)
-        stopping = stop_rewards(simulator, view, stops).max(1, initial=-np.inf)
-        stencil = chart.locate(view, simulator.workers)
-        barred = np.where(view.allowed & ~stops, 0, -np.inf) if len(stops) <= MANY_ACTIONS else None
-        return cls(stencil, barred, stopping, stops)
+        stopping = row_max(simulator.stop_rewards(view, stops))
+        stencil = anchors.locate(view, simulator.workers)
+        penalties = (
+            np.where(view.allowed & ~stops, 0, -np.inf) if len(stops) <= MANY_ACTIONS else None
+        )
+        return cls(stencil, penalties, stopping, stops)
 
     def values(self, table: Table) -> np.ndarray:
-        going = self.stencil.clip_values(self._hoped(table), continuation_value(table, self.stops))
-        return np.maximum(going, self.stopping)
+        continuing = self.stencil.clip_values(
+            self._greatest(table), continuation_value(table, self.stops)
+        )
+        return np.maximum(continuing, self.stopping)
 
     def capped(self, table: Table) -> np.ndarray:
         """Which successors would be valued above the average of their anchors."""
         average = self.stencil.average(continuation_value(table, self.stops))
-        return self._hoped(table) > average + 1e-9 * np.abs(table).max()
+        return self._greatest(table) > average + 1e-9 * np.abs(table).max()
 
-    def _hoped(self, table: Table) -> np.ndarray:
-        if self.barred is None:
+    def _greatest(self, table: Table) -> np.ndarray:
+        if self.penalties is None:
             return self.stencil.extend(continuation_value(table, self.stops))
         values = self.stencil.extend(table)
-        values += self.barred
+        values += self.penalties
         return row_max(values)
 
 
@@ -74,16 +77,16 @@ class Sweep(NamedTuple):
     settled: bool = True
 
 
-def known_stops(simulator: Simulator, branches: Transitions) -> np.ndarray:
+def known_stops(simulator: Simulator, transitions: Transitions) -> np.ndarray:
     """The stops whose reward a policy can ask for: it needs the state, and no restart to follow."""
     spec = simulator.spec
-    return branches.stops & (not spec.observes and not spec.objective.continuing)
+    return transitions.stops & (not spec.observes and not spec.objective.continuing)
 
 
 def sweep_stationary(
     simulator: Simulator,
-    chart: AnchorInterpolator,
-    branches: Transitions,
+    anchors: AnchorSet,
+    transitions: Transitions,
     states: Rows,
     restart: np.ndarray,
 ) -> Sweep:
@@ -94,24 +97,24 @@ def sweep_stationary(
     """
     objective = simulator.spec.objective
     discount = _FAR_SIGHTED if objective.continuing else objective.discount
-    branches = replace(branches, discount=discount, restart=restart)
-    endless = bool(restart.any() or not branches.ends.any())
-    stops = known_stops(simulator, branches)
-    free = Successors.of(simulator, states, chart, stops)
-    rewards = branches.rewards[branches.allowed]
+    transitions = replace(transitions, discount=discount, restart=restart)
+    endless = bool(restart.any() or not transitions.ends.any())
+    stops = known_stops(simulator, transitions)
+    free = Successors.of(simulator, states, anchors, stops)
+    rewards = transitions.rewards[transitions.allowed]
     spread = np.abs(rewards - np.median(rewards)).mean() or np.abs(rewards).max()
-    low, high = _limits(branches, endless, 1 / (1 - discount))
+    low, high = _limits(transitions, endless, 1 / (1 - discount))
 
     def solve(successors: Successors, sweeps: int) -> FixedPoint:
         def backup(table: Table) -> Table:
-            return chart.filled(branches.backup(successors.values(table)))
+            return anchors.filled(transitions.backup(successors.values(table)))
 
-        start, tolerance = np.zeros_like(branches.rewards), _ACCURACY * spread
+        start, tolerance = np.zeros_like(transitions.rewards), _ACCURACY * spread
         table, settled = discounted_values(
             backup, start, discount, endless=endless, tolerance=tolerance, sweeps=sweeps
         )
         slack = tolerance / (1 - discount) + 1e-9 * max(-low, high)
-        return FixedPoint(table, settled and branches.best(table).min() >= low - slack)
+        return FixedPoint(table, settled and transitions.best(table).min() >= low - slack)
 
     work = (len(states) + 1) * min(len(stops), MANY_ACTIONS)
     sweeps = int(np.clip(_SWEEP_WORK / work, _SWEEPS, _MOST_SWEEPS))
@@ -121,60 +124,60 @@ def sweep_stationary(
     if not settled:
         table, settled = solve(replace(free, stencil=free.stencil.convex()), 4 * sweeps)
     if objective.continuing:
-        level = np.median(branches.best(table))
+        level = np.median(transitions.best(table))
         table, low = table - level, low - level
-    policy = AnchorPolicy(simulator, (chart,), (Stage(table, stops, low),))
+    policy = AnchorPolicy(simulator, (anchors,), (Stage(table, stops, low),))
     return Sweep(policy, free.stencil.norms, _share(free.capped(table)), settled)
 
 
 def sweep_episodic(
-    simulator: Simulator, chart: AnchorInterpolator, branches: Transitions, states: Rows
+    simulator: Simulator, anchors: AnchorSet, transitions: Transitions, states: Rows
 ) -> Sweep:
     """Values with 1, 2, ... steps to go, all on one set of anchors, until they stop changing."""
     objective = simulator.spec.objective
     assert isinstance(objective, Episodic)
-    branches = replace(branches, discount=PROMPT)
-    stops = known_stops(simulator, branches)
-    successors = Successors.of(simulator, states, chart, stops)
-    worst, first = _limits(branches, False, 1)[0], chart.filled(branches.rewards)
+    transitions = replace(transitions, discount=PROMPT)
+    stops = known_stops(simulator, transitions)
+    successors = Successors.of(simulator, states, anchors, stops)
+    worst, first = _limits(transitions, False, 1)[0], anchors.filled(transitions.rewards)
 
     def backup(table: Table, to_go: int) -> Table:
-        values = branches.backup(successors.values(table))
-        return chart.filled(np.maximum(values, worst * to_go))
+        values = transitions.backup(successors.values(table))
+        return anchors.filled(np.maximum(values, worst * to_go))
 
     room = min(tables_kept(objective), max(_CLOCK_NUMBERS // first.size, 2))
     tables = backward_pass(first, backup, objective.max_steps, room)
     stages = [Stage(table, stops, worst * to_go) for to_go, table in enumerate(tables[:-1], 1)]
     stages.append(Stage(table := tables[-1], stops, worst * objective.max_steps))
-    policy = AnchorPolicy(simulator, (chart,), tuple(stages))
+    policy = AnchorPolicy(simulator, (anchors,), tuple(stages))
     return Sweep(policy, successors.stencil.norms, _share(successors.capped(table)))
 
 
 def sweep_backward(
-    simulator: Simulator, layers: list[tuple[AnchorInterpolator, Transitions, Rows]]
+    simulator: Simulator, layers: list[tuple[AnchorSet, Transitions, Rows]]
 ) -> Sweep:
-    """One backward pass over each stage's own anchors, their branches and their successors."""
+    """One backward pass over each stage's own anchors, their transitions and their successors."""
     discount = simulator.spec.objective.discount
-    charts, stages, norms, capped = [], [], [np.ones(0)], [np.ones(0)]
+    anchor_sets, stages, norms, capped = [], [], [np.ones(0)], [np.ones(0)]
     floor = 0.0
-    for chart, branches, states in reversed(layers):
+    for anchors, transitions, states in reversed(layers):
         values = np.zeros(len(states))
         if stages and len(states):
-            successors = Successors.of(simulator, states, charts[-1], stages[-1].stops)
+            successors = Successors.of(simulator, states, anchor_sets[-1], stages[-1].stops)
             values = np.maximum(successors.values(stages[-1].table), floor)
             norms.append(successors.stencil.norms)
             capped.append(successors.capped(stages[-1].table))
-        floor = discount * floor + _limits(branches, False, 1)[0]
-        table = chart.filled(branches.backup(values))
-        stages.append(Stage(table, known_stops(simulator, branches), floor))
-        charts.append(chart.focused(stages[-1].best))
-    policy = AnchorPolicy(simulator, tuple(charts), tuple(stages))
+        floor = discount * floor + _limits(transitions, False, 1)[0]
+        table = anchors.filled(transitions.backup(values))
+        stages.append(Stage(table, known_stops(simulator, transitions), floor))
+        anchor_sets.append(anchors.focused(stages[-1].best))
+    policy = AnchorPolicy(simulator, tuple(anchor_sets), tuple(stages))
     return Sweep(policy, np.concatenate(norms), _share(np.concatenate(capped)))
 
 
-def _limits(branches: Transitions, endless: bool, steps: float) -> tuple[float, float]:
+def _limits(transitions: Transitions, endless: bool, steps: float) -> tuple[float, float]:
     """The worst and best return over so many steps that the sampled rewards allow."""
-    rewards = branches.rewards[branches.allowed]
+    rewards = transitions.rewards[transitions.allowed]
     rewards = rewards if endless else np.append(rewards, 0)
     return float(rewards.min() * steps), float(rewards.max() * steps)
 
