@@ -168,11 +168,8 @@ class _ProjectedBellman:
         job, rng, pairs = stages.job, stages.job.rng(1), stages.pairs(0)
         batches = step_from(job, pairs, samples, rng, spare_seconds(job) / 2)
         tried, self.transitions, self.successors = pooled(job.simulator, batches, rng)
-        self.job, self.objective, self.state_values = (
-            job,
-            job.simulator.spec.objective,
-            state_values,
-        )
+        self.job, self.objective = job, job.simulator.spec.objective
+        self.state_values = state_values
         self.policy = partial(FittedPolicy, job.simulator, stages.basis)
         self.vectors = stages.basis(job.simulator, self.successors, 0)
         self.project = _regression(stages.points(pairs.take(tried), 0), self.transitions.counts)
@@ -183,9 +180,8 @@ class _ProjectedBellman:
 
     def backup(self, fit: LinearValues) -> Targets:
         future = self.state_values(fit(self.vectors)[0], self.successors, 0)
-        return self.transitions.backup(
-            future - future.mean() if self.objective.continuing else future
-        )
+        level = future.mean() if self.objective.continuing else 0
+        return self.transitions.backup(future - level)
 
     def sweep(self) -> tuple[Plan, bool]:
         """Iterate from zero, and say whether that ended well: not by diverging or circling."""
@@ -198,8 +194,9 @@ class _ProjectedBellman:
         for sweep in range(1, sweeps + 1):
             change = self.backup(fit) - targets
             monitor.note_values(targets := targets + damping * change)
+            fit = self.project(targets)
             # Under a step limit, sweep n gives the values with n steps to go.
-            fits = [fit := self.project(targets), *fits[len(fits) == tables_kept(objective) :]]
+            fits = [*fits[: tables_kept(objective) - 1], fit]
             if divergence := monitor.divergence(sweep):
                 return monitor.plan(self.policy((fit,)), divergence), False
             if np.abs(change).max() <= _SETTLED * max(map(abs, monitor.rewards)):
@@ -210,7 +207,7 @@ class _ProjectedBellman:
                 stopped = f"the time budget ran out after {sweep:,} sweeps"
             else:
                 continue
-            return monitor.plan(self.policy(tuple(fits)), stopped), True
+            return monitor.plan(self.policy(tuple(reversed(fits))), stopped), True
         return monitor.plan(self.policy((fit,)), f"did not settle in {sweeps:,} sweeps"), False
 
     def solve(self) -> Plan:
