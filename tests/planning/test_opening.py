@@ -52,7 +52,7 @@ def opened(model, calls=3_000_000, **options):
 
 @pytest.fixture(autouse=True)
 def only_the_first_round(monkeypatch):
-    monkeypatch.setattr(lavier, "_reason_to_stop", lambda job, search: "enough")
+    monkeypatch.setattr(lavier, "_reason_to_stop", lambda job, state: "enough")
 
 
 @pytest.mark.parametrize(

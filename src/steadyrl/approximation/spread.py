@@ -40,3 +40,7 @@ def weighted_sample(weights: np.ndarray, count: int, rng: np.random.Generator) -
     """Up to `count` different indices, drawn by weight."""
     possible = np.flatnonzero(weights)
     return possible[np.argsort(rng.exponential(size=len(possible)) / weights[possible])[:count]]
+
+
+def sample_rows(rows: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
+    return rows if len(rows) <= most else rows[rng.choice(len(rows), most, replace=False)]

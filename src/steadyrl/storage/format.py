@@ -53,14 +53,14 @@ _STATE_TAGS = {
     "plan-checkpoint": "planning.job:Checkpoint",
     "measured": "planning.plan:Measured",
     # LAVIER
-    "allocation": "planning.lavier.allocation:BudgetAllocation",
+    "allocation": "planning.lavier.sizes:BudgetAllocation",
     "round-sizes": "planning.lavier.sizes:RoundSizes",
     "state-pool": "planning.lavier.rounds:StatePool",
-    "search": "planning.lavier.search:Search",
+    "planner-state": "planning.lavier.state:PlannerState",
     "entry": "planning.lavier.selection:Entry",
     "opening": "planning.lavier.opening:Opening",
-    "opening-sizes": "planning.lavier.opening:Sizes",
-    "softmax-policy": "planning.lavier.softening:SoftmaxPolicy",
+    "opening-sizes": "planning.lavier.opening:OpeningSizes",
+    "softmax-policy": "planning.lavier.opening:SoftmaxPolicy",
     # Learners
     "learn-checkpoint": "learning.schedule:Checkpoint",
     "group": "learning.training:Group",

@@ -7,12 +7,11 @@ from ...simulation.simulator import draw_seeds
 from ..job import Extrapolation, Job, Plan, Planner, Round
 from ..measuring import CALLS_PER_STEP
 from ..table_policy import table_policy
-from .allocation import RESERVE, BudgetAllocation, spare_calls
-from .opening import Opening, Sizes
-from .rounds import StatePool, plan_round, survey
-from .search import Search
+from .opening import Opening, OpeningSizes
+from .rounds import StatePool, explore, plan_round
 from .selection import Candidate, challenge, enter, without_clock
-from .sizes import RoundSizes
+from .sizes import RESERVE, BudgetAllocation, RoundSizes, spare_calls
+from .state import PlannerState
 from .sweeps import MANY_ACTIONS, Sweep
 from .tabulating import tabulate
 
@@ -43,15 +42,15 @@ class Lavier(Planner):
             job.keep((allocation, None), None)
         if state is None:
             job.report("exploring")
-            ground = survey(simulator, [], None, RoundSizes(allocation.first_round, 0), job.rng(1))
-            if mdp := tabulate(simulator, ground, allocation, job.rng(3)):
+            pool = explore(simulator, [], None, RoundSizes(allocation.first_round, 0), job.rng(1))
+            if mdp := tabulate(simulator, pool, allocation, job.rng(3)):
                 count = len(mdp.states)
                 only = Round(count, simulator.calls, job.seconds)
                 stopped = f"all {count:,} reachable states are anchors"
                 tables = solve_tabular(mdp, simulator.spec.objective).tables
                 policy = table_policy(simulator, mdp, tables)
                 return Plan(policy, (only,), stopped)
-            state = _begin(job, allocation, ground)
+            state = _begin(job, allocation, pool)
             job.keep((allocation, state), state.policy)
         while isinstance(state, Opening):
             state = _open(job, allocation, state)
@@ -64,14 +63,14 @@ class Lavier(Planner):
         return Plan(_final_policy(job, state), state.history, stopped)
 
 
-def _begin(job: Job, allocation: BudgetAllocation, ground: StatePool) -> Opening | Search:
+def _begin(job: Job, allocation: BudgetAllocation, pool: StatePool) -> Opening | PlannerState:
     """Set up policy iteration where that helps, and otherwise play the first round."""
-    if sizes := Sizes.of(job.simulator, ground, allocation.opening):
-        return Opening(ground, sizes, job.simulator.calls + allocation.opening)
-    return _play(job, None, ground, RoundSizes(allocation.first_round, 0))
+    if sizes := OpeningSizes.of(job.simulator, pool, allocation.opening):
+        return Opening(pool, sizes, job.simulator.calls + allocation.opening)
+    return _play(job, None, pool, RoundSizes(allocation.first_round, 0))
 
 
-def _open(job: Job, allocation: BudgetAllocation, opening: Opening) -> Opening | Search:
+def _open(job: Job, allocation: BudgetAllocation, opening: Opening) -> Opening | PlannerState:
     """One step of policy iteration. After the last, its best policy is the first round's."""
     job.report(f"round 1: policy iteration, step {opening.steps + 1}")
     opening = opening.stepped(job)
@@ -82,37 +81,37 @@ def _open(job: Job, allocation: BudgetAllocation, opening: Opening) -> Opening |
     policy = policy.levelled(job.simulator.view(starts), entry.value.mean)
     first = Round(policy.anchors, job.simulator.calls, job.seconds, entry.value)
     entry = replace(entry, policy=policy)
-    return Search(opening.ground, entry, policy, history=(first,), works=(_OVERHEAD,))
+    return PlannerState(opening.pool, entry, policy, history=(first,), works=(_OVERHEAD,))
 
 
-def _go_on(job: Job, allocation: BudgetAllocation, search: Search) -> Search:
+def _go_on(job: Job, allocation: BudgetAllocation, state: PlannerState) -> PlannerState:
     """A later round, on more anchors from where the latest and the best policy go."""
-    level = search.level + search.growth
-    effort = RoundSizes(min(allocation.first_round * 2**level, spare_calls(job)), level)
-    guides = [search.latest] + [search.policy] * (not search.history[-1].kept)
-    ground = survey(job.simulator, guides, search.ground, effort, job.rng(1, len(search.history)))
-    return _play(job, search, ground, effort)
+    level = state.level + state.growth
+    sizes = RoundSizes(min(allocation.first_round * 2**level, spare_calls(job)), level)
+    guides = [state.latest] + [state.policy] * (not state.history[-1].kept)
+    pool = explore(job.simulator, guides, state.pool, sizes, job.rng(1, len(state.history)))
+    return _play(job, state, pool, sizes)
 
 
-def _play(job: Job, search: Search | None, ground: StatePool, effort: RoundSizes) -> Search:
+def _play(job: Job, state: PlannerState | None, pool: StatePool, sizes: RoundSizes) -> PlannerState:
     """Plan one round, and judge it."""
-    history, guide = (search.history, search.policy) if search else ((), None)
+    history, guide = (state.history, state.policy) if state else ((), None)
     name = f"round {len(history) + 1}"
-    job.report(f"{name}: planning", search and search.best.value.mean)
-    sweep = plan_round(job.simulator, ground, guide, effort, job.rng(4, len(history)))
+    job.report(f"{name}: planning", state and state.best.value.mean)
+    sweep = plan_round(job.simulator, pool, guide, sizes, job.rng(4, len(history)))
     policy = without_clock(sweep.policy)
     job.report(f"{name}: judging {policy.anchors:,} anchors")
-    steps = effort.judging_steps(policy.cost)
-    if search is None:
+    steps = sizes.judging_steps(policy.cost)
+    if state is None:
         entry, kept = enter(job, policy, steps), True
-        search = Search(ground, entry, policy)
+        state = PlannerState(pool, entry, policy)
     else:
-        entry, best, verdict = challenge(job, policy, search.best, steps)
-        kept = verdict.wins(search.doubt(policy))
-        search = replace(search.judged(verdict), best=best)
+        entry, best, verdict = challenge(job, policy, state.best, steps)
+        kept = verdict.wins(state.doubt(policy))
+        state = replace(state.judged(verdict), best=best)
     if kept:
         clocked = len(sweep.policy.stages) > len(policy.stages)
-        search = replace(search, best=entry, clocked=sweep.policy if clocked else None)
+        state = replace(state, best=entry, clocked=sweep.policy if clocked else None)
     record = Round(
         anchors=policy.anchors,
         samples=job.simulator.calls,
@@ -124,8 +123,8 @@ def _play(job: Job, search: Search | None, ground: StatePool, effort: RoundSizes
         settled=bool(sweep.settled),
     )
     work = _work(job, sweep, entry.steps, record.samples - (history[-1].samples if history else 0))
-    search = replace(search, history=(*history, record), works=(*search.works, work))
-    return replace(search, ground=ground, latest=policy, level=effort.level)
+    state = replace(state, history=(*history, record), works=(*state.works, work))
+    return replace(state, pool=pool, latest=policy, level=sizes.level)
 
 
 def _work(job: Job, sweep: Sweep, steps: int, calls: int) -> float:
@@ -135,22 +134,22 @@ def _work(job: Job, sweep: Sweep, steps: int, calls: int) -> float:
     return _OVERHEAD + calls / job.simulator.speed + solving
 
 
-def _reason_to_stop(job: Job, search: Search) -> str | None:
+def _reason_to_stop(job: Job, state: PlannerState) -> str | None:
     """Which budget has no room for another round, or why one would not pay, if either is so."""
-    before, latest = (Round(0, 0, 0.0), *search.history)[-2:]
+    before, latest = (Round(0, 0, 0.0), *state.history)[-2:]
     reserve = RESERVE * (job.budget.seconds or 0)
-    if 2**search.growth * (latest.seconds - before.seconds) > job.seconds_left - reserve:
+    if 2**state.growth * (latest.seconds - before.seconds) > job.seconds_left - reserve:
         return "the time budget is spent"
     if latest.samples - before.samples > spare_calls(job):
         return "the budget of simulator calls is spent"
-    return search.reason_to_stop(timed=job.budget.seconds is not None)
+    return state.reason_to_stop(timed=job.budget.seconds is not None)
 
 
-def _final_policy(job: Job, search: Search) -> Candidate:
+def _final_policy(job: Job, state: PlannerState) -> Candidate:
     """The best policy, with its clock if the step limit clearly matters."""
-    if search.clocked is None:
-        return search.policy
-    if CALLS_PER_STEP * search.best.steps > spare_calls(job) or job.seconds_left < 0:
-        return search.policy
-    verdict = challenge(job, search.clocked, search.best, search.best.steps)[2]
-    return search.clocked if verdict.improves else search.policy
+    if state.clocked is None:
+        return state.policy
+    if CALLS_PER_STEP * state.best.steps > spare_calls(job) or job.seconds_left < 0:
+        return state.policy
+    verdict = challenge(job, state.clocked, state.best, state.best.steps)[2]
+    return state.clocked if verdict.improves else state.policy

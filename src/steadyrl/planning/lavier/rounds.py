@@ -1,4 +1,4 @@
-"""One round of the default planner: explore, choose anchors, branch out, sweep."""
+"""One round of the default planner: explore, choose anchors, sample transitions, sweep."""
 
 from collections.abc import Sequence
 from itertools import zip_longest
@@ -6,16 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...approximation.rows import RowIndex
+from ...approximation.rows import RowIndex, distinct
+from ...approximation.scaling import Frame
+from ...approximation.spread import sample_rows, spread, weighted_sample
 from ...mdp.listing import count_outcomes, find_starts
 from ...mdp.transitions import expand
 from ...objectives import Episodic
 from ...policy import Policy
 from ...simulation.layout import Rows
 from ...simulation.returns import episode_length
+from ...simulation.rollouts import random_actions
 from ...simulation.simulator import Simulator, draw_seeds
-from .anchors import CHOICE, choose_anchors, one_step_from, sample_rows
 from .exploration import EpsilonGreedy, Wandering, grow_pool, holds_news, visit
+from .interpolator import AnchorSet
 from .scenarios import Scenarios, choose_scenarios, try_seeds
 from .selection import Candidate
 from .sizes import RoundSizes
@@ -28,39 +31,45 @@ _FEWEST_LANES = 8
 # Each stage of a finite horizon gets this share of a round's anchors.
 _STAGE_SHARE = 0.25
 _RESTART_DRAWS = 1024
-# Steps spent on growing the pool, for each state that is then tried for news.
+# Steps spent on growing the pool, for each state that is then tried for a better reward.
 _POOL_STEPS_EACH = 64
+# The shares of anchors that are drawn by visits, and kept for far states.
+_VISITED, _FAR = 0.4, 0.25
+# Anchors are chosen among this many times as many candidates.
+_CANDIDATES_EACH = 4
 
 
 class StatePool(NamedTuple):
     """The states that a round draws its anchors from."""
 
     visits: list[Rows]  # by step
-    pool: Rows
-    covered: bool  # whether the pool gets anchors
+    distant: Rows  # found by random actions
+    covered: bool  # whether the distant states get anchors
 
 
-def survey(
+def explore(
     simulator: Simulator,
     guides: Sequence[Policy],
     before: StatePool | None,
-    effort: RoundSizes,
+    sizes: RoundSizes,
     rng: np.random.Generator,
 ) -> StatePool:
     """Roll out each of the `guides`, or random actions if there are none, and grow the pool."""
     policies = [EpsilonGreedy(guide) for guide in guides] or [Wandering()]
-    calls = effort.exploring_steps // len(policies)
+    calls = sizes.exploring_steps // len(policies)
     steps = _rollout_length(simulator, calls, guided=bool(guides))
     origins = simulator.reset(draw_seeds(rng, max(calls // steps, 2)))
     rollouts = [visit(simulator, policy, origins, steps, rng) for policy in policies]
     visits = [np.vstack(step) for step in zip_longest(*rollouts, fillvalue=origins[:0])]
     if simulator.spec.objective.staged:
         return StatePool(visits, origins[:0], covered=False)
-    known = sample_rows(np.vstack(visits), effort.pool_steps // _POOL_STEPS_EACH + 1, rng)
-    pool = grow_pool(simulator, known, before.pool if before else known, effort.pool_steps, rng)
+    known = sample_rows(np.vstack(visits), sizes.pool_steps // _POOL_STEPS_EACH + 1, rng)
+    distant = grow_pool(
+        simulator, known, before.distant if before else known, sizes.pool_steps, rng
+    )
     covered = simulator.spec.has_sampler or (before is not None and before.covered)
-    covered = covered or holds_news(simulator, sample_rows(pool, len(known), rng), known, rng)
-    return StatePool(visits, pool, covered)
+    covered = covered or holds_news(simulator, sample_rows(distant, len(known), rng), known, rng)
+    return StatePool(visits, distant, covered)
 
 
 def _rollout_length(simulator: Simulator, calls: int, guided: bool) -> int:
@@ -73,45 +82,45 @@ def _rollout_length(simulator: Simulator, calls: int, guided: bool) -> int:
 
 
 def find_scenarios(
-    simulator: Simulator, states: Rows, effort: RoundSizes, rng: np.random.Generator, count: int = 0
+    simulator: Simulator, states: Rows, sizes: RoundSizes, rng: np.random.Generator, count: int = 0
 ) -> Scenarios | None:
     """Seeds that stand for the model's noise near these states; None if it lists its outcomes."""
     if simulator.spec.has_outcomes:
         return None
-    allowed = simulator.view(states := sample_rows(states, 4 * effort.probes, rng)).allowed
-    rows, actions = sample_rows(np.argwhere(allowed), effort.probes, rng).T
-    trial = try_seeds(simulator, states[rows], actions, effort.draws, rng)
-    count = count or effort.scenarios(trial)
+    allowed = simulator.view(states := sample_rows(states, 4 * sizes.probes, rng)).allowed
+    rows, actions = sample_rows(np.argwhere(allowed), sizes.probes, rng).T
+    trial = try_seeds(simulator, states[rows], actions, sizes.draws, rng)
+    count = count or sizes.scenarios(trial)
     return choose_scenarios(trial, count, rng)
 
 
 def plan_round(
     simulator: Simulator,
-    ground: StatePool,
+    pool: StatePool,
     guide: Candidate | None,
-    effort: RoundSizes,
+    sizes: RoundSizes,
     rng: np.random.Generator,
 ) -> Sweep:
     """A policy planned on fresh anchors."""
     objective = simulator.spec.objective
-    visited = np.vstack(ground.visits)
-    far = ground.pool if ground.covered else visited[:0]
+    visited = np.vstack(pool.visits)
+    far = pool.distant if pool.covered else visited[:0]
     probed = np.vstack(
-        [sample_rows(visited, 3 * effort.probes, rng), sample_rows(far, effort.probes, rng)]
+        [sample_rows(visited, 3 * sizes.probes, rng), sample_rows(far, sizes.probes, rng)]
     )
-    scenarios = find_scenarios(simulator, probed, effort, rng)
+    scenarios = find_scenarios(simulator, probed, sizes, rng)
     actions = simulator.spec.num_actions
     branching = count_outcomes(simulator, visited) if scenarios is None else len(scenarios.seeds)
     each = np.array(
-        [actions * (1 if scenarios is None else branching) + CHOICE, actions * branching]
+        [actions * (1 if scenarios is None else branching) + _CANDIDATES_EACH, actions * branching]
     )
     if objective.staged:
         share = max(1 / objective.stages, _STAGE_SHARE)
-        count = int(share * effort.anchors(*each * share * objective.stages))
-        return _staged(simulator, ground, scenarios, max(count, 4), rng)
-    count = effort.anchors(*each)
-    near = one_step_from(simulator, visited, CHOICE * count, rng)
-    anchors, anchor_set = choose_anchors(simulator, visited, near, far, count, rng)
+        count = int(share * sizes.anchors(*each * share * objective.stages))
+        return _staged(simulator, pool, scenarios, max(count, 4), rng)
+    count = sizes.anchors(*each)
+    near = _one_step_from(simulator, visited, _CANDIDATES_EACH * count, rng)
+    anchors, anchor_set = _choose_anchors(simulator, visited, near, far, count, rng)
     if guide is not None:
         anchor_set = anchor_set.focused(guide.continuation_value(simulator.view(anchors)))
     successors = RowIndex(simulator.layout.width)
@@ -126,17 +135,17 @@ def plan_round(
 
 def _staged(
     simulator: Simulator,
-    ground: StatePool,
+    pool: StatePool,
     scenarios: Scenarios | None,
     count: int,
     rng: np.random.Generator,
 ) -> Sweep:
     """Each stage's anchors come from its visits and from the successors of the stage before."""
     layers = []
-    nowhere = ground.visits[0][:0]
+    nowhere = pool.visits[0][:0]
     likely, possible = nowhere, nowhere
     for stage in range(simulator.spec.objective.limit or 0):
-        visited = ground.visits[stage] if stage < len(ground.visits) else nowhere
+        visited = pool.visits[stage] if stage < len(pool.visits) else nowhere
         # Where rollouts have mostly ended, the successors of likely anchors stand in for them.
         visited = np.vstack([visited, likely[: max(count - len(visited), 0)]])
         if not len(visited):
@@ -146,10 +155,49 @@ def _staged(
             far = np.vstack(
                 [sample_rows(far, count, rng), simulator.sample(draw_seeds(rng, count))]
             )
-        anchors, anchor_set = choose_anchors(simulator, visited, likely, far, count, rng)
+        anchors, anchor_set = _choose_anchors(simulator, visited, likely, far, count, rng)
         successors = RowIndex(simulator.layout.width)
         transitions = expand(simulator, anchors, scenarios, successors)
         possible = successors.rows
-        likely = one_step_from(simulator, visited, 2 * CHOICE * count, rng)
+        likely = _one_step_from(simulator, visited, 2 * _CANDIDATES_EACH * count, rng)
         layers.append((anchor_set, transitions, possible, anchors))
     return sweep_backward(simulator, [layer[:3] for layer in layers])
+
+
+def _choose_anchors(
+    simulator: Simulator, visited: Rows, near: Rows, far: Rows, count: int, rng: np.random.Generator
+) -> tuple[Rows, AnchorSet]:
+    """Up to `count` states with different features, and their anchor set.
+
+    Some are drawn from the `visited` states, so that detail goes where the policy does. Most of
+    the rest fill the gaps among those and the states `near` them, where one other action leads.
+    A few cover the `far` ones.
+    """
+    sources = [sample_rows(part, _CANDIDATES_EACH * count, rng) for part in (visited, near, far)]
+    states = np.vstack(sources)
+    source = np.repeat(np.arange(3), [len(part) for part in sources])
+    view = simulator.view(states)
+    typical = view.features[source <= 1]
+    points = Frame.of(view.features, typical)(view.features)
+    places, inverse = distinct(points.round(5))
+    visits, nearby = (np.bincount(inverse, source <= kind) for kind in (0, 1))
+    points = points[places]
+    chosen = weighted_sample(visits, max(int(_VISITED * count), 1), rng)
+    for candidates, total in (
+        (np.flatnonzero(nearby), count - int(_FAR * count) * bool(len(far))),
+        (np.arange(len(places)), count),
+    ):
+        added = spread(points[candidates], points[chosen], total - len(chosen), rng)
+        chosen = np.append(chosen, candidates[added])
+    chosen = places[np.unique(chosen)]
+    return states[chosen], AnchorSet.of(view.take(chosen), typical)
+
+
+def _one_step_from(
+    simulator: Simulator, states: Rows, count: int, rng: np.random.Generator
+) -> Rows:
+    """Where `count` random actions lead from some of these states, unless they terminate."""
+    origins = states[rng.integers(len(states), size=count)]
+    actions = random_actions(simulator.view(origins).allowed, rng)
+    steps = simulator.step(draw_seeds(rng, count), origins, actions)
+    return steps.states[~steps.terminated]

@@ -16,7 +16,7 @@ from .interpolator import AnchorSet, Stencil
 
 # Average reward is planned at this discount: a horizon far longer than a simulation can check,
 # under which values stay finite even if interpolation cuts the anchors into separate classes.
-_FAR_SIGHTED = 1 - 1e-6
+_AVERAGE_DISCOUNT = 1 - 1e-6
 # Sweeps have settled when no value moves by more than this share of the rewards' spread.
 _ACCURACY = 2e-4
 # Sweeps before a fallback: more when they are cheap, up to this many products.
@@ -90,13 +90,13 @@ def sweep_stationary(
     states: Rows,
     restart: np.ndarray,
 ) -> Sweep:
-    """Values that hold at every step. `restart` gives the chances of `states` after an ending.
+    """Values that hold at every step. `restart` is the distribution of `states` after an ending.
 
     If sweeps do not settle, the curvature is dropped, and then the negative weights, which leaves
     a contraction.
     """
     objective = simulator.spec.objective
-    discount = _FAR_SIGHTED if objective.continuing else objective.discount
+    discount = _AVERAGE_DISCOUNT if objective.continuing else objective.discount
     transitions = replace(transitions, discount=discount, restart=restart)
     endless = bool(restart.any() or not transitions.ends.any())
     stops = known_stops(simulator, transitions)

@@ -21,8 +21,8 @@ _LONGEST_ROUND, _TOP_LEVEL = 150.0, 7
 
 
 @dataclass(frozen=True)
-class Search:
-    ground: StatePool
+class PlannerState:
+    pool: StatePool
     best: Entry[Candidate]
     latest: Candidate
     clocked: AnchorPolicy | None = None  # the best policy with its clock, if that was left out
@@ -47,7 +47,7 @@ class Search:
         unlikely = isinstance(self.policy, SmoothPolicy) and _is_thin(challenger)
         return -1 if unlikely else BENEFIT_OF_DOUBT
 
-    def judged(self, verdict: Verdict) -> "Search":
+    def judged(self, verdict: Verdict) -> "PlannerState":
         # Equal returns prove nothing while no policy has yet found anything to aim for.
         varied = len({past.value and past.value.mean for past in self.history}) > 1
         return replace(
@@ -58,7 +58,7 @@ class Search:
         )
 
     def reason_to_stop(self, timed: bool) -> str | None:
-        """Why more rounds would not pay, if so. A `timed` search may use all of its time."""
+        """Why more rounds would not pay, if so. A `timed` job may use all of its time."""
         next_work, at_top = 2**self.growth * self.works[-1], self.level + self.growth > _TOP_LEVEL
         assured = at_top or (not timed and sum(self.works) + next_work > self._assurance)
         # One that clearly lost to another like it may have been unlucky, so it gets one more try.
