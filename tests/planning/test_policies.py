@@ -70,7 +70,7 @@ def placed(view):
 @pytest.mark.parametrize("name", KINDS)
 def test_a_policy_acts_in_a_trace_as_on_the_host(name):
     policy, rng = load(name), np.random.default_rng(0)
-    twin = on_device(getattr(policy, "stacked", policy))
+    twin = policy.for_rollouts() or on_device(policy.stacked)
     for time in range(3):
         view = policy.observer.read(observations(name, rng))
         view = view._replace(features=view.features.astype(np.float32).astype(float))

@@ -71,7 +71,7 @@ class GreedyPolicy(Policy):
     def stage_index(self, stage: int, count: int) -> int:
         """Which of `count` items serves a stage, if they are for 1, 2, ... or more steps to go."""
         to_go = (self.observer.spec.objective.limit or 1) - stage
-        return namespace(to_go).clip(to_go, 1, count) - 1 if count > 1 else 0
+        return namespace(to_go).minimum(to_go, count) - 1 if count > 1 else 0
 
 
 def best_actions(values: Float[np.ndarray, "n actions"], allowed: np.ndarray) -> np.ndarray:

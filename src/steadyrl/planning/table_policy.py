@@ -1,12 +1,13 @@
 """The policy of dynamic programming on listed states."""
 
 import warnings
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import equinox as eqx
 import jax
 import numpy as np
+from jax.tree_util import register_dataclass
 from jaxtyping import Float
 
 from ..approximation.rows import Lookup
@@ -20,7 +21,34 @@ from .lavier.anchor_policy import AnchorPolicy, Stage
 from .lavier.interpolator import AnchorSet
 
 
-class TablePolicy(GreedyPolicy, eqx.Module):
+@register_dataclass
+@dataclass(frozen=True, eq=False)
+class TableLookup(GreedyPolicy):
+    """A `TablePolicy` on its listed states alone. The values of any other state are NaN."""
+
+    observer: Observer  # pyright: ignore[reportIncompatibleVariableOverride]
+    lookup: Lookup
+    tables: Float[np.ndarray, "stages states actions"]
+
+    @property
+    def traceable(self) -> bool:
+        return True
+
+    def values(self, view: View, stage: int) -> Table:
+        with jax.enable_x64():
+            rows = self.lookup.find(view.observations)
+            xp, index = namespace(rows), self.stage_index(stage, len(self.tables))
+            return xp.where(rows[:, None] < 0, np.nan, xp.asarray(self.tables)[index, rows])
+
+    def norms(self, view: View, stage: int) -> np.ndarray:
+        with jax.enable_x64():
+            rows = self.lookup.find(view.observations)
+            return namespace(rows).where(rows < 0, np.inf, 1.0)
+
+
+@register_dataclass
+@dataclass(frozen=True, eq=False)
+class TablePolicy(GreedyPolicy):
     """Greedy in a table of action values. On the host, it interpolates for unlisted states.
 
     `tables` are in order of steps to go, from 1, and the last serves for any more. A forbidden
@@ -30,33 +58,22 @@ class TablePolicy(GreedyPolicy, eqx.Module):
     observer: Observer  # pyright: ignore[reportIncompatibleVariableOverride]
     states: AnchorSet
     tables: Float[np.ndarray, "stages states actions"]
-    lookup: Lookup = eqx.field(init=False, repr=False)
-
-    def __post_init__(self) -> None:
-        self.lookup = Lookup.of(self.states.observations)
 
     @property
     def traceable(self) -> bool:
         return True
 
     def for_rollouts(self) -> Policy:
-        return on_device(self)
+        return on_device(self._listed)
 
     def values(self, view: View, stage: int) -> Table:
-        with jax.enable_x64():
-            rows = self.lookup.find(view.observations)
-            xp, unlisted = namespace(rows), rows < 0
-            values = xp.asarray(self.tables)[self.stage_index(stage, len(self.tables)), rows]
-            if xp is not np:
-                return xp.where(unlisted[:, None], np.nan, values)
-        if unlisted.any():
+        values = self._listed.values(view, stage)
+        if namespace(values) is np and (unlisted := np.isnan(values[:, 0])).any():
             values[unlisted] = self._interpolating.values(view.take(unlisted), stage)
         return values
 
     def norms(self, view: View, stage: int) -> np.ndarray:
-        with jax.enable_x64():
-            rows = self.lookup.find(view.observations)
-            return namespace(rows).where(rows < 0, np.inf, 1.0)
+        return self._listed.norms(view, stage)
 
     def q(self, observations: Any, time: int | None = None) -> Table:
         self._warn_of_unlisted(self.observer.read(observations))
@@ -67,14 +84,17 @@ class TablePolicy(GreedyPolicy, eqx.Module):
         return view
 
     def _warn_of_unlisted(self, view: View) -> None:
-        on_host = namespace(view.observations) is np
-        if on_host and (self.lookup.find(view.observations) < 0).any():
+        if namespace(view.observations) is np and np.isinf(self.norms(view, 0)).any():
             warnings.warn(
                 f"Some observations are not among the {self.tables.shape[1]:,} states that this "
                 "policy lists, so their values are interpolated and their actions may be poor. "
                 "Their extrapolation is infinite. To list them, let `reset` reach them.",
                 stacklevel=3,
             )
+
+    @cached_property
+    def _listed(self) -> TableLookup:
+        return TableLookup(self.observer, Lookup.of(self.states.observations), self.tables)
 
     @cached_property
     def _interpolating(self) -> AnchorPolicy:

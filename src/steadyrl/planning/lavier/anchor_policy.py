@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -54,7 +53,8 @@ def continuation_value(table: Table, stops: np.ndarray) -> np.ndarray:
     return row_max(namespace(table, stops).where(stops & ~stops.all(), -np.inf, table))
 
 
-class _Interpolating(GreedyPolicy, eqx.Module):
+@dataclass(frozen=True, eq=False)
+class _Interpolating(GreedyPolicy):
     observer: Observer  # pyright: ignore[reportIncompatibleVariableOverride]
 
     def values(self, view: View, stage: int) -> Table:
@@ -83,6 +83,8 @@ class _Interpolating(GreedyPolicy, eqx.Module):
         """Call a function with the interpolator and the values that serve this stage."""
 
 
+@register_dataclass
+@dataclass(frozen=True, eq=False)
 class AnchorPolicy(_Interpolating):
     """Greedy in values interpolated between anchors.
 
@@ -144,6 +146,8 @@ class AnchorPolicy(_Interpolating):
         return function(self.anchor_sets[: index + 1][-1].interpolator, self.stages[index])
 
 
+@register_dataclass
+@dataclass(frozen=True, eq=False)
 class StackedAnchorPolicy(_Interpolating):
     """An `AnchorPolicy` for compiled loops. Stages whose anchors span alike share a stack."""
 

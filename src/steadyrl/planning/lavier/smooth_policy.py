@@ -1,10 +1,10 @@
 """The policy of the default planner's opening: values by regression, not between neighbours."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
-import equinox as eqx
 import numpy as np
+from jax.tree_util import register_dataclass
 
 from ...approximation.quadratic import REACH, Pairs, leading_pairs, products, trust
 from ...approximation.scaling import Frame, Points
@@ -63,7 +63,9 @@ def _knots(values: np.ndarray) -> np.ndarray:
     return np.quantile(inner if len(inner) else values, _KNOTS, method="nearest").astype(np.float32)
 
 
-class SmoothPolicy(GreedyPolicy, eqx.Module):
+@register_dataclass
+@dataclass(frozen=True, eq=False)
+class SmoothPolicy(GreedyPolicy):
     """Greedy in advantages that are a regression on its anchors."""
 
     observer: Observer  # pyright: ignore[reportIncompatibleVariableOverride]
