@@ -32,7 +32,8 @@ def load(name):
 
 
 def changed(number):
-    return number // 2 + 1 if isinstance(number, int) else 0.37 * number
+    """The root makes even a tiny threshold large enough to matter."""
+    return number // 2 + 1 if isinstance(number, int) else 0.37 * number**0.1
 
 
 @pytest.mark.parametrize("name", KINDS)

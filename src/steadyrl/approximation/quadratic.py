@@ -14,8 +14,6 @@ Pairs = tuple[np.ndarray, ...]  # the two dimensions in each product
 
 # Where typical points lie at a distance of 1 from the centre, one quadratic holds up to this.
 REACH = 3.0
-# A direction this much weaker than the strongest is rounding in float32 features.
-_WEAKEST_DIRECTION = 1e-5
 
 
 @cache
@@ -48,13 +46,15 @@ class Trend(NamedTuple):
     products: Points  # at each point
 
     @classmethod
-    def of(cls, points: Points, weights: np.ndarray, most_products: int, ridge: float) -> Self:
+    def of(
+        cls, points: Points, weights: np.ndarray, most_products: int, ridge: float, weakest: float
+    ) -> Self:
         """`ridge` acts on the slopes, as a share of a typical dimension's variation."""
         dimensions = points.shape[1]
         design = quadratic_basis(points, leading_pairs(dimensions, most_products))
         linear, penalties = slice(1, 1 + dimensions), np.zeros(design.shape[1])
         penalties[linear] = ridge * (weights @ points**2).sum() / max(dimensions, 1)
-        fit = least_squares(design, weights, _WEAKEST_DIRECTION, penalties)
+        fit = least_squares(design, weights, weakest, penalties)
         # A constant has neither slope nor curvature, whatever the rounding.
         fit -= fit.mean(1, keepdims=True)
         return cls(fit[linear], fit[1 + dimensions :], design[:, 1 + dimensions :].copy())

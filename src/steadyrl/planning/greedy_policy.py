@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import jax
 import numpy as np
+from jax.core import Tracer
 from jaxtyping import Float
 
 from ..arrays import namespace
@@ -61,7 +62,7 @@ class GreedyPolicy(Policy):
             )
         if time is None or limit is None:
             return 0
-        if isinstance(time, jax.core.Tracer):
+        if isinstance(time, Tracer):
             return time
         require_count("time", time, least=0)
         if time >= limit:

@@ -76,20 +76,20 @@ class TablePolicy(GreedyPolicy):
         return self._listed.norms(view, stage)
 
     def q(self, observations: Any, time: int | None = None) -> Table:
-        self._warn_of_unlisted(self.observer.read(observations))
+        self._warn_of_unlisted(self.observer.read(observations), stacklevel=3)
         return super().q(observations, time)
 
     def _view(self, observations: Any, allowed: Any) -> View:
-        self._warn_of_unlisted(view := super()._view(observations, allowed))
+        self._warn_of_unlisted(view := super()._view(observations, allowed), stacklevel=5)
         return view
 
-    def _warn_of_unlisted(self, view: View) -> None:
+    def _warn_of_unlisted(self, view: View, stacklevel: int) -> None:
         if namespace(view.observations) is np and np.isinf(self.norms(view, 0)).any():
             warnings.warn(
                 f"Some observations are not among the {self.tables.shape[1]:,} states that this "
                 "policy lists, so their values are interpolated and their actions may be poor. "
                 "Their extrapolation is infinite. To list them, let `reset` reach them.",
-                stacklevel=3,
+                stacklevel=stacklevel,
             )
 
     @cached_property

@@ -37,6 +37,7 @@ _INTERPOLATION = Record(
         "anchors_per_product": 6,
         "most_products": 120,
         "ridge": 1e-3,
+        "weakest": 1e-5,
         "reach": 3.0,
         "zero_weight": 1e-9,
         "range_margin": 1e-4,

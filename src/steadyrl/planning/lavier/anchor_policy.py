@@ -159,7 +159,7 @@ class StackedAnchorPolicy(_Interpolating):
     def traceable(self) -> bool:
         return True
 
-    def _stops(self, stage: int) -> np.ndarray | None:
+    def _stops(self, stage: int) -> Any:
         index = self.stage_index(stage, len(self.places))
         return None if self.stops is None else jnp.asarray(self.stops)[index]
 

@@ -48,6 +48,7 @@ class InterpolationSettings(LocalSettings):
     most_products: int = 120
     # The ridge on the trend's slopes matters only with about as many dimensions as anchors.
     ridge: float = 1e-3
+    weakest: float = 1e-5  # a direction this much weaker than the strongest is left out of the fit
     reach: float = REACH
     # Rounding errors: in a weight, and in a query's distance from the anchors' range and span.
     zero_weight: float = 1e-9
@@ -130,7 +131,9 @@ class AnchorSet:
     def _trend(self) -> Trend:
         points, settings = self.points, self.settings
         most = min(len(points) // settings.anchors_per_product, settings.most_products)
-        return Trend.of(points, trust(points, settings.reach), most, settings.ridge)
+        return Trend.of(
+            points, trust(points, settings.reach), most, settings.ridge, settings.weakest
+        )
 
     @cached_property
     def _nearest_allowing(self) -> np.ndarray:
@@ -181,7 +184,8 @@ class AnchorInterpolator(NamedTuple):
 
     def beyond(self, view: View) -> np.ndarray:
         """Which observations have a feature outside the anchors' range."""
-        return ((view.features < self.low) | (view.features > self.high)).any(1)
+        outside = (view.features < self.low) | (view.features > self.high)
+        return namespace(outside).any(outside, axis=1)
 
     def padded(self, count: int) -> Self:
         """With room for `count` anchors, so that sets of different sizes compile once."""
