@@ -33,7 +33,7 @@ def weights(count=200_000):
 
 def puck_world(runs=4096, steps=20_000):
     model, method = PuckWorld(), published("puck-world", "smd-pomdp")
-    driver = Training(model, environment_of(model), method, steps, runs).driver
+    driver = Training(environment_of(model), method, steps, runs).driver
     group = driver.start(0, range(driver.group_size))
     each = 1e9 * seconds(lambda: driver.advance(group, 0, steps)) / (driver.group_size * steps)
     print(f"puck-world, {driver.group_size} runs at once: {each:.1f} ns a step and run", flush=True)

@@ -107,7 +107,7 @@ class Bench:
     def __init__(self, row, method, steps, feature_scale=1.0, reward_scale=1.0):
         self.row, self.scales = row, (feature_scale, reward_scale)
         self.model = Scaled(row.model, *(np.array(scale, np.float32) for scale in self.scales))
-        self.training = Training(self.model, environment_of(self.model), method, steps, 1)
+        self.training = Training(environment_of(self.model), method, steps, 1)
         self.chain = ExactEvaluator.of(environment_of(row.model))
 
     def value(self, group):

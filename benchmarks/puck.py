@@ -30,9 +30,7 @@ def in_c():
 def ours(runs, steps):
     """Compilation is left out, as it is for C."""
     model = PuckWorld()
-    training = Training(
-        model, environment_of(model), published("puck-world", "smd-pomdp"), steps, runs
-    )
+    training = Training(environment_of(model), published("puck-world", "smd-pomdp"), steps, runs)
     driver, size = training.driver, training.driver.group_size
     groups = [driver.start(0, range(first, first + size)) for first in range(0, runs, size)]
     driver.advance(groups[0], 0, 1)

@@ -162,7 +162,7 @@ MODELS = DualSourcing, Lots, ReentrantLine, Fleet, TwoEchelons, Airline
 
 def row(model, seeds):
     rules = {str(setting): partial(model.rule, *setting) for setting in model.settings}
-    policies, seconds = {"rule": rules[sr.compare(model, rules, 99, steps=100_000).best]}, []
+    policies, seconds = {"rule": rules[sr.compare(model, rules, 99, steps=100_000).highest]}, []
     for seed in seeds:
         began = time.process_time()
         policies[str(seed)] = sr.plan(model, seed=seed).policy

@@ -8,7 +8,6 @@ import numpy as np
 from benchmarks.oracles import LostSalesChain, PerishableChain
 from benchmarks.planning import simulated_lost_sales
 from benchmarks.stopping import Option
-from steadyrl import contract
 
 # Up to this lead time, the chain of a policy is small enough to solve.
 EXACT_LEAD_TIME = 4
@@ -52,7 +51,7 @@ class Episodes:
     def __init__(self, model):
         self.model = model
         self.step = jax.jit(jax.vmap(model.step))
-        self.observe = jax.jit(jax.vmap(lambda state: contract.features(model, state)))
+        self.observe = jax.jit(jax.vmap(getattr(model, "features", lambda state: state)))
 
     def __call__(self, policy):
         keys = jax.random.split(jax.random.key(1000), EPISODES)

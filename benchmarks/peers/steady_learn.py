@@ -20,7 +20,7 @@ def act(policy, features, _):
 
 
 def learn(model, seed, every):
-    training = Training(model, environment_of(model), sr.SmdActorCritic(), MOST_STEPS, 1)
+    training = Training(environment_of(model), sr.SmdActorCritic(), MOST_STEPS, 1)
     group, block = training.start(seed, [0]), training.driver.block_steps
     for steps in range(every, MOST_STEPS + 1, every):
         while group.blocks < steps // block:

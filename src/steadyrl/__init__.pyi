@@ -6,6 +6,7 @@ from .adapters.gymnax import from_gymnax as from_gymnax
 from .approximation.greedy import greedy_anchors as greedy_anchors
 from .approximation.weights import min_l1_weights as min_l1_weights
 from .errors import SteadyError as SteadyError
+from .jobs.job import Budget as Budget
 from .learning.actor_critic import SmdActorCritic as SmdActorCritic
 from .learning.exact import exact_gradient as exact_gradient
 from .learning.learn import learn as learn
@@ -24,7 +25,6 @@ from .objectives import Discounted as Discounted
 from .objectives import Episodic as Episodic
 from .objectives import FiniteHorizon as FiniteHorizon
 from .planning.exact import Exact as Exact
-from .planning.job import Budget as Budget
 from .planning.lavier.planner import Lavier as Lavier
 from .planning.plan import plan as plan
 from .planning.published.lavier import Guarantee as Guarantee

@@ -1,19 +1,32 @@
 """Helpers for code that runs both in NumPy, on the host, and in JAX, compiled."""
 
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.core import Tracer
+
+# Every call has one of these sizes, so that a function compiles at most twice. The small one
+# costs little more than a call's overhead; the large one still fits a CPU's cache.
+_SMALL, _LARGE = 512, 8192
+# Batches of large items are shorter, so that they hold no more than this many numbers.
+BATCH_NUMBERS = 2**20
 
 
 def namespace(*arrays: Any) -> Any:
     """`jax.numpy` if any of these is a JAX array, and `numpy` otherwise."""
     for array in arrays:
-        # The first test is ten times quicker, and the host driver makes it at every step.
+        # The first test is ten times quicker, and a host loop makes it at every step.
         if type(array) is not np.ndarray and isinstance(array, jax.Array):
             return jnp
     return np
+
+
+def is_traced(tree: Any) -> bool:
+    return any(isinstance(leaf, Tracer) for leaf in jax.tree.leaves(tree))
 
 
 def select(condition: Any, chosen: Any, otherwise: Any) -> Any:
@@ -30,3 +43,45 @@ def select(condition: Any, chosen: Any, otherwise: Any) -> Any:
 def take(tree: Any, index: Any) -> Any:
     """Index every array of a tree."""
     return jax.tree.map(lambda leaf: leaf[index], tree)
+
+
+def fitting(most: int, numbers_each: int) -> int:
+    """`most` items for a batch, or the largest power of two of them that it has room for."""
+    return min(most, 1 << max(BATCH_NUMBERS // max(numbers_each, 1), 1).bit_length() - 1)
+
+
+def in_fixed_sizes(function: Callable, batch: Any, size: int = 0) -> Any:
+    """Apply a compiled function to a batch of any length, padding it to few shapes."""
+    leaves = jax.tree.leaves(batch)
+    count, numbers = len(leaves[0]), sum(int(np.prod(leaf.shape[1:])) for leaf in leaves)
+    size = fitting(size or (_LARGE if count > 2 * _LARGE else _SMALL), numbers)
+    results = [
+        function(jax.tree.map(partial(padded, start=start, size=size), batch))
+        for start in range(0, max(count, 1), size)
+    ]
+    return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *results)
+
+
+def padded(array: np.ndarray, start: int, size: int) -> np.ndarray:
+    """`size` rows from `start`. The last row is repeated, so a model only sees real inputs."""
+    if not len(array):
+        return np.zeros((size, *array.shape[1:]), array.dtype)
+    if start + size <= len(array):
+        return array[start : start + size]
+    return array.take(np.arange(start, start + size), 0, mode="clip")
+
+
+class Sum(NamedTuple):
+    """Kahan's compensated sum. In float32, a plain one stops growing after 2²⁴ equal terms."""
+
+    total: Any
+    lost: Any
+
+    @classmethod
+    def zeros(cls, shape: tuple[int, ...] = (), xp: Any = jnp) -> "Sum":
+        return cls(xp.zeros(shape), xp.zeros(shape))
+
+    def plus(self, term: Any) -> "Sum":
+        term = term + self.lost
+        total = self.total + term
+        return Sum(total, term - (total - self.total))

@@ -1,14 +1,16 @@
 """What every policy can do, whether it was planned, learned or written by hand."""
 
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float
 
+from .arrays import is_traced, namespace, select
 from .errors import SteadyError, require_count
+from .layout import Layout, Rows
 from .spec import ModelSpec
 
 
@@ -24,27 +26,79 @@ class View(NamedTuple):
 
     def restricted(self, mask: Any) -> "View":
         """The view with only the actions that `mask` allows too: a row for each, or one for all."""
+        if is_traced((self, mask)):
+            return self._replace(allowed=self.allowed & jnp.asarray(mask, bool))
         allowed = self.allowed & as_mask(mask, self.allowed.shape, self.allowed.shape[1:])
         if not (some := allowed.any(1)).all():
             raise SteadyError(f"The mask allows no action for observation {some.argmin()}.")
         return self._replace(allowed=allowed)
 
 
-class Observer(Protocol):
-    """The part of a model that a policy needs in order to act."""
+class Observer:
+    """The part of a model that a policy needs in order to act: how to read an observation.
+
+    On the host, observations are rows. In a trace they are a batch in the model's own structure.
+    """
 
     spec: ModelSpec
+    layout: Layout
+    traceable = False
+
+    def features(self, observations: Any) -> Any:
+        return observations
+
+    def allowed(self, observations: Any) -> Any:
+        return np.ones((len(observations), self.spec.num_actions), bool)
+
+    def stop_rewards(self, view: View, stops: np.ndarray) -> Any:
+        """The rewards of the actions that end an episode without noise, and −inf for the rest."""
+        raise NotImplementedError
+
+    def view(self, observations: Rows, allowed: Any = None) -> View:
+        """The checked view of some observations, under their own masks unless others are given."""
+        features = self.features(observations)
+        self._require(
+            np.isfinite(features).all(1), observations, "has features that are not finite"
+        )
+        return View(observations, features, self.mask(observations) if allowed is None else allowed)
+
+    def mask(self, observations: Rows, allowed: Any = None) -> np.ndarray:
+        """The checked masks of some observations: their own, unless others are given."""
+        allowed = self.allowed(observations) if allowed is None else allowed
+        if self.spec.num_actions:
+            problem = "allows no action; allow one, or end the episode with terminated=True"
+            self._require(allowed.any(1), observations, problem)
+        return allowed
 
     def read(self, observations: Any) -> View:
         """View a user's batch of observations."""
-        ...
+        return self.view(self.layout.read(observations))
+
+    def _require(self, fine: Any, observations: Rows, problem: str) -> None:
+        if not fine.all():
+            shown = self.layout.show(observations[np.argmin(fine)])
+            noun = "observation" if self.spec.observes else "state"
+            raise SteadyError(f"In {self.spec.name}, the {noun} {shown} {problem}.")
 
 
 class Policy(ABC):
-    """A rule for choosing actions. Subclasses implement `decide`."""
+    """A rule for choosing actions. Subclasses implement `decide`.
+
+    Those that `plan` and `learn` give are pytrees. Where one is `traceable`, `act` and `step` work
+    inside `jax.jit` and `jax.lax.scan` too.
+
+    >>> class Threshold(Policy):
+    ...     def decide(self, view, memory, time, rng):
+    ...         return (view.features[:, 0] > 5).astype(int), memory
+    """
 
     observer: Observer
-    stochastic: bool = False
+    stochastic = False
+
+    @property
+    def traceable(self) -> bool:
+        """Whether JAX can compile `decide`."""
+        return False
 
     @property
     def cost(self) -> float:
@@ -52,14 +106,32 @@ class Policy(ABC):
         return 0.0
 
     @abstractmethod
-    def decide(
-        self, view: View, memory: np.ndarray, time: int | None, rng: np.random.Generator | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Actions and the next memory. A stochastic policy samples when it is given `rng`."""
+    def decide(self, view: View, memory: Any, time: Any, rng: Any) -> tuple[Any, Any]:
+        """An action for each row of the view, and the next memory.
+
+        A stochastic policy samples when it is given `rng`, a NumPy generator.
+        """
 
     def initial_memory(self, count: int = 1) -> np.ndarray:
         """The memory at the start of `count` episodes, one row each; no columns if it has none."""
         return np.zeros((count, 0))
+
+    def inputs(self, view: View, times: Any) -> Rows:
+        """What the policy reads of its model's in each row, given the stages if they are known."""
+        return view.features
+
+    def for_rollouts(self) -> "Policy | None":
+        """What a compiled rollout should run in this policy's place; None for the host's loop."""
+        return self if self.traceable else None
+
+    def choose(self, memory: Any, observations: Any, allowed: Any, time: Any, rng: Any) -> Any:
+        """`decide`, as a rollout calls it: with the masks of the model that is being run."""
+        view = self.observer.view(observations, allowed)
+        actions, memory = self.decide(view, memory, time, rng)
+        if namespace(actions) is np:
+            return actions, memory
+        finite = jnp.isfinite(view.features).all(1)
+        return select(~finite, self.observer.spec.actions.invalid, actions), memory
 
     def act(
         self, observations: Any, time: int | None = None, *, key: Any = None, allowed: Any = None
@@ -88,18 +160,26 @@ class Policy(ABC):
     ) -> tuple[np.ndarray, np.ndarray]:
         """The stateful form of `act`: returns the actions and the memory to pass next time."""
         view = self._view(observations, allowed)
-        fresh = self.initial_memory(len(view.features))
-        memory = fresh if memory is None else np.asarray(memory)
+        xp, fresh = namespace(view.features), self.initial_memory(len(view.features))
+        memory = xp.asarray(fresh if memory is None else memory)
         if memory.shape != fresh.shape:
             raise SteadyError(
                 f"The memory has shape {memory.shape}; these observations need {fresh.shape}. "
                 "Start from policy.initial_memory(n)."
             )
-        if time is not None:
+        if time is not None and not is_traced(time):
             require_count("time", time, least=0)
-        return self.decide(view, memory, time, None if key is None else _generator(key))
+        rng = None if key is None else _generator(key) if xp is np else _JaxGenerator(key)
+        return self.decide(view, memory, time, rng)
 
     def _view(self, observations: Any, allowed: Any) -> View:
+        if not hasattr(self, "observer"):
+            raise SteadyError(
+                f"{type(self).__name__} belongs to no model, so it cannot read observations. Pass "
+                "it to `evaluate` or `compare`, or call its `decide`."
+            )
+        if not self.traceable and is_traced(observations):
+            raise SteadyError("This policy runs Python code, so it cannot act inside a JAX trace.")
         view, spec = self.observer.read(observations), self.observer.spec
         if allowed is not None:
             return view.restricted(allowed)
@@ -123,6 +203,16 @@ def as_mask(given: Any, *shapes: tuple[int, ...]) -> np.ndarray:
             f"{given!r:.200}."
         )
     return mask == 1
+
+
+class _JaxGenerator(NamedTuple):
+    key: Any
+
+    def random(self, size: tuple[int, ...]) -> jax.Array:
+        return jax.random.uniform(self.key, size)
+
+    def standard_normal(self, size: tuple[int, ...]) -> jax.Array:
+        return jax.random.normal(self.key, size)
 
 
 def _generator(key: Any) -> np.random.Generator:

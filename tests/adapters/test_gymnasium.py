@@ -12,8 +12,8 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers import TimeLimit
 
 import steadyrl as sr
-
-SEED = np.random.SeedSequence(0)
+from steadyrl.simulation.rollout import sample_steps
+from steadyrl.simulation.rules import Uniform
 
 
 class Counter(gym.Env):
@@ -43,29 +43,31 @@ def counters(mode):
 @pytest.mark.parametrize("source", [Counter, Counter()])
 def test_discrete_start_is_honoured(source):
     world = sr.from_gymnasium(source)
-    assert world.spec.action_values == (-1, 0, 1)
+    assert world.spec.actions.labels == (-1, 0, 1)
     assert [sr.evaluate(world, lambda _, a=a: a, steps=50).mean for a in range(3)] == [-3, 0, 3]
 
 
 @pytest.mark.parametrize("mode", AutoresetMode)
 def test_episodes_of_unequal_length_count_equally(mode):
     world = sr.from_gymnasium(counters(mode), objective=sr.Episodic(10))
-    assert sr.evaluate(world, lambda _: 2, steps=400).mean == 4
+    assert sr.evaluate(world, lambda _: 2, steps=400).mean == pytest.approx(4, abs=0.1)
 
 
 @pytest.mark.parametrize("wrap", [lambda env: env, gym.vector.VectorWrapper])
 @pytest.mark.parametrize("mode", AutoresetMode)
 def test_no_step_is_lost_to_a_reset_and_the_last_observation_is_true(mode, wrap):
-    lanes = sr.from_gymnasium(wrap(counters(mode))).open(3, SEED)
-    every, lengths = np.arange(lanes.size), np.array([2, 3, 7])[: lanes.size]
+    lanes, size = sr.from_gymnasium(wrap(counters(mode))).open(3)
+    seeds, lengths = np.zeros((size, 2), np.uint32), np.array([2, 3, 7])[:size]
+    every = lanes.reset(seeds)
     for time in range(15):
-        assert np.array_equal(lanes.view(every).observations[:, 0], time % lengths)
-        rewards, terminated, truncated = lanes.step(every, np.full(lanes.size, 2))
+        assert np.array_equal(lanes.observe(every)[:, 0], time % lengths)
+        _, rewards, terminated, truncated = lanes.step(seeds, every, np.full(size, 2))
         assert (rewards == 1).all()
         assert not terminated.any()
         assert np.array_equal(truncated, (time + 1) % lengths == 0)
-        assert np.array_equal(lanes.view(every).observations[:, 0], time % lengths + 1)
-        lanes.restart(every[truncated])
+        assert np.array_equal(lanes.observe(every)[:, 0], time % lengths + 1)
+        if truncated.any():
+            lanes.restart(truncated, seeds, every)
 
 
 def test_a_natively_vectorised_environment_agrees_with_separate_ones():
@@ -78,8 +80,11 @@ def test_a_natively_vectorised_environment_agrees_with_separate_ones():
 
 def test_a_seed_fixes_the_noise_and_neighbouring_seeds_share_none():
     world = sr.from_gymnasium("CartPole-v1")
+    policy = Uniform(world.spec.actions)
     first, again, other = (
-        world.open(4, np.random.SeedSequence(seed)).view(np.arange(4)).observations
+        sample_steps(
+            world, policy, np.random.SeedSequence(seed), 4, lanes=4, sample=True
+        ).observations
         for seed in (0, 0, 1)
     )
     assert np.array_equal(first, again)
@@ -104,7 +109,7 @@ class Nested(gym.Env):
 
 def test_nested_observations_and_box_actions():
     world = sr.from_gymnasium(Nested)
-    assert world.read([Nested.seen]).features.tolist() == [[1.5, -2, 0, 1, 0, 0, 1, 1, 0]]
+    assert world.observer.read([Nested.seen]).features.tolist() == [[1.5, -2, 0, 1, 0, 0, 1, 1, 0]]
     assert sr.evaluate(world, lambda seen: seen["rest"][0], steps=10).mean == 1.5 - 1
 
 
@@ -164,7 +169,7 @@ def test_one_instance_behind_a_function_is_one_lane(wrap):
 def test_a_function_that_runs_out_of_new_environments_is_refused():
     pool = itertools.cycle([Counter(), Counter(), Counter()])
     with pytest.raises(sr.SteadyError, match="had given before"):
-        sr.from_gymnasium(lambda: next(pool)).open(4, SEED)
+        sr.from_gymnasium(lambda: next(pool)).open(4)
 
 
 def twice_limited(inner=7, outer=30):

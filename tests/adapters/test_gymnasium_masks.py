@@ -80,14 +80,16 @@ def test_a_rule_is_held_to_the_mask(kind):
 def test_no_lane_of_a_vector_environment_takes_a_forbidden_action(kind, wrap, mode):
     makers = [lambda days=days: kind(days, truncates=days != 2) for days in (4, 2, 7)]
     world = sr.from_gymnasium(wrap(SyncVectorEnv(makers, autoreset_mode=mode)))
-    lanes = world.open(2, np.random.SeedSequence(0))
-    every, days = np.arange(lanes.size), np.array([4, 2])[: lanes.size]
+    lanes, size = world.open(2)
+    seeds, days = np.zeros((size, 2), np.uint32), np.array([4, 2])[:size]
+    every = lanes.reset(seeds)
     for time in range(16):
-        allowed = lanes.view(every).allowed
+        allowed = lanes.allowed(every, lanes.observe(every))
         assert np.array_equal(allowed[:, :3], np.eye(3)[time % days % 3])
-        _, terminated, truncated = lanes.step(every, allowed.argmax(1))
-        lanes.view(every[truncated])
-        lanes.restart(every[terminated | truncated])
+        _, _, terminated, truncated = lanes.step(seeds, every, allowed.argmax(1))
+        lanes.allowed(every, lanes.observe(every))
+        if (ended := terminated | truncated).any():
+            lanes.restart(ended, seeds, every)
 
 
 @pytest.mark.filterwarnings("ignore:os.fork")
@@ -115,7 +117,9 @@ def test_a_learned_policy_asks_for_a_mask_that_comes_beside_the_observation():
 
 
 def test_a_mask_in_the_observation_is_read_and_stays_among_the_features():
-    view = sr.from_gymnasium(InObservation).read({"day": np.ones((4, 1)), "action_mask": np.eye(4)})
+    view = sr.from_gymnasium(InObservation).observer.read(
+        {"day": np.ones((4, 1)), "action_mask": np.eye(4)}
+    )
     assert np.array_equal(view.allowed, np.eye(4))
     assert view.features.shape == (4, 5)
 

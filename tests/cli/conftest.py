@@ -3,10 +3,8 @@ import sys
 from typing import NamedTuple
 
 import pytest
-from matplotlib.figure import Figure
 
 from steadyrl.cli import main
-from steadyrl.planning.result import PlanResult
 
 SHOP = '''
 import numpy as np
@@ -49,7 +47,6 @@ def steadyrl(capsys, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(os, "environ", os.environ.copy())
     monkeypatch.setattr(sys, "path", sys.path.copy())
-    monkeypatch.setattr(PlanResult, "plot", lambda _: Figure((1, 1)))
     monkeypatch.setattr("steadyrl.planning.exact._START_DRAWS", 64)
     (tmp_path / "shop.py").write_text(SHOP)
 

@@ -43,7 +43,7 @@ def test_a_header_alone_gives_a_header(act):
 def test_cells_pass_through_and_no_column_is_replaced(act):
     out = act("stock,open,action,change\n0,1,=1+1,-2.5\n").out
     assert out.splitlines()[0] == "stock,open,action,change,policy_action,extrapolation"
-    assert out.splitlines()[1] == "0,1,=1+1,-2.5,order,1"
+    assert out.splitlines()[1] == "0,1,'=1+1,-2.5,order,1"
 
 
 def test_a_file_is_replaced_only_when_asked(act):

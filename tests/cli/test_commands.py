@@ -33,8 +33,7 @@ def test_json_is_one_object_of_rewards(steadyrl):
     assert "calls" in run.err
 
 
-def test_people_see_a_cost_beside_the_optimum_and_the_heuristic(steadyrl, monkeypatch):
-    monkeypatch.setattr("steadyrl.cli.report._HEURISTIC_STEPS", 20_000)
+def test_people_see_a_cost_beside_the_optimum_and_the_heuristic(steadyrl):
     out = steadyrl("plan lost-sales --set lead_time=1 --method exact").out
     assert "Cost per step" in out
     assert re.search(r"This policy +4\.0407\d* +exact", out)
@@ -70,8 +69,8 @@ def test_several_policies_are_compared(steadyrl):
     steadyrl(f"{PLAN_SHOP} --out good")
     steadyrl(f"{PLAN_SHOP} --set price=0 --out idle")
     run = steadyrl("evaluate good idle --problem shop.py:Shop --steps 100")
-    assert re.search(r"good +6 .* best", run.out)
-    assert re.search(r"idle +10 .* worse by 4", run.out)
+    assert re.search(r"good +6\.0+ .* best", run.out)
+    assert re.search(r"idle +10\.0+ .* worse by 4", run.out)
     assert "idle was made for price=0" in run.err
 
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from steadyrl import problems, spec
+from steadyrl import problems
 from steadyrl.learning.exact import ExactEvaluator
 from steadyrl.simulation.environments import environment_of
 
@@ -35,7 +35,8 @@ def test_steps_match_gymnasium(model, name):
             action = 2 * int(state[3] > 0)
         seen, reward, terminated, truncated, _ = env.step(action)
         ours = step(state, np.reshape(action, ()))
-        np.testing.assert_allclose(spec.features(model, ours.state), seen, atol=2e-4)
+        features = getattr(model, "features", np.asarray)(ours.state)
+        np.testing.assert_allclose(features, seen, atol=2e-4)
         assert ours.reward == pytest.approx(reward, abs=1e-4)
         assert ours.terminated == terminated
         if terminated or truncated:

@@ -46,7 +46,7 @@ class TwoRooms(Ticker):
 
 
 def trained(model, method, steps, seed=0):
-    training = Training(model, environment_of(model), method, steps, 1)
+    training = Training(environment_of(model), method, steps, 1)
     group = training.start(seed, [0])
     while group.blocks < training.blocks:
         group = training.advance(group)
@@ -139,7 +139,7 @@ def test_stages_and_masks_at_any_scale(scale):
 def test_a_run_depends_on_neither_its_chunks_nor_the_other_runs():
     model = Secretary(np.array(1.0))
     together = sr.learn(model, steps=2000, runs=3, seed=5)
-    training = Training(model, environment_of(model), sr.SmdActorCritic(), 2000, 1)
+    training = Training(environment_of(model), sr.SmdActorCritic(), 2000, 1)
     whole = training.start(5, [2])
     runs, _ = training.driver.advance(whole.runs, 0, training.blocks)
     alone = training.driver.read(runs).networks.weights[0][0]
@@ -150,7 +150,7 @@ def test_a_run_depends_on_neither_its_chunks_nor_the_other_runs():
 
 def test_learning_goes_on_past_two_to_the_31_steps():
     model = Secretary(np.array(1.0))
-    training = Training(model, environment_of(model), sr.SmdActorCritic(), 2**32 + 40_000, 1)
+    training = Training(environment_of(model), sr.SmdActorCritic(), 2**32 + 40_000, 1)
     group = replace(training.start(0, [0]), blocks=training.blocks - 200)
     while group.blocks < training.blocks:
         group = training.advance(group)

@@ -1,5 +1,7 @@
 """The published methods against plain float64 transcriptions, autodiff and exact gradients."""
 
+from types import SimpleNamespace
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -9,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import steadyrl as sr
+from steadyrl.arrays import Sum
 from steadyrl.experiments.settings import published
 from steadyrl.learning.exact import ExactEvaluator
 from steadyrl.learning.task import Task, Transition
@@ -16,7 +19,6 @@ from steadyrl.learning.training import Training
 from steadyrl.networks.distributions import Gaussian, Softmax
 from steadyrl.networks.mlp import Mlp, flatten
 from steadyrl.simulation.environments import environment_of
-from steadyrl.sums import Sum
 
 KEY = jax.random.key(0)
 TASK = Task(sr.Average(), Softmax(3), features=2)
@@ -143,14 +145,16 @@ def test_extreme_logits_stay_finite_and_right():
 def test_samples_follow_the_probabilities_and_the_mask():
     head, allowed = Softmax(4), np.array([False, True, True, False])
     noise = np.append(np.linspace(0, 1, 10_000, endpoint=False), 1 - 1e-16)
-    drawn = head.sample(head.mask(np.log([5.0, 1, 3, 5]), allowed), allowed, noise)
+    rng = SimpleNamespace(random=noise.reshape)
+    outputs = np.tile(np.log([5.0, 1, 3, 5]), (len(noise), 1))
+    drawn = head.sample(head.mask(outputs, allowed), allowed, rng)
     np.testing.assert_allclose(np.bincount(drawn, minlength=4), [0, 2500, 7501, 0], atol=1)
-    assert allowed[head.sample(np.full(4, np.nan), allowed, noise)].all()
+    assert allowed[head.sample(np.nan * outputs, allowed, rng)].all()
 
 
 def test_the_gaussian_fisher_matrix_is_the_variance_of_the_score():
     head, outputs = Gaussian((-1.0,), (3.0,), ()), jnp.array([0.4, -0.7])
-    choices = head.sample(outputs, None, np.random.default_rng(0).normal(size=(200_000, 1)))
+    choices = head.sample(np.tile(outputs, (200_000, 1)), None, np.random.default_rng(0))
     scores = jax.jit(head.score)(jnp.tile(outputs, (len(choices), 1)), choices)
     fisher = jax.jit(jax.vmap(head.fisher, (None, 0)))(outputs, jnp.eye(2))
     np.testing.assert_allclose(np.cov(scores.T), fisher, atol=0.05, rtol=0.02)
@@ -183,7 +187,7 @@ def test_gpomdp_nears_the_exact_gradient_as_the_trace_lengthens():
     for beta in (0.0, 0.95):
         # Until its first period ends, CONJPOMDP only adds up GPOMDP's estimate.
         method = sr.ConjPomdp(200_001, network=LINEAR, spread=None, trace_decay=beta)
-        driver = Training(HARD, environment_of(HARD), method, 200_000, 32).driver
+        driver = Training(environment_of(HARD), method, 200_000, 32).driver
         runs, _ = driver.advance(driver.start(0, range(32)), 0, 200_000)
         estimate = np.mean(runs.learner.gradient.total, -1)
         errors.append(np.linalg.norm(estimate - exact) / np.linalg.norm(exact))

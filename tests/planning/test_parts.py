@@ -58,7 +58,7 @@ def scenario_steps(draw, count):
             return sr.Step(state + draw(key), 0.0)
 
     simulator, rng = environment_of(Drawn()), np.random.default_rng(0)
-    states, actions = simulator.reset(np.zeros(1, np.uint64)), np.zeros(1, int)
+    states, actions = simulator.reset(np.zeros((1, 2), np.uint32)), np.zeros(1, int)
     seeds, weights = choose_scenarios(
         try_seeds(simulator, states, actions, 30_000, rng), count, rng
     )

@@ -1,16 +1,7 @@
 import pytest
-from matplotlib.figure import Figure
 from scaling.models import BUDGET, Drift
 
 import steadyrl as sr
-from steadyrl.learning.result import LearnResult
-from steadyrl.planning.result import PlanResult
-
-
-@pytest.fixture(autouse=True)
-def blank_figures(monkeypatch):
-    for result in PlanResult, LearnResult:
-        monkeypatch.setattr(result, "plot", lambda _: Figure((1, 1)))
 
 
 @pytest.fixture

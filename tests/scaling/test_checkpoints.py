@@ -19,11 +19,12 @@ import steadyrl as sr
 from steadyrl.experiments.reproduction import reproduce
 from steadyrl.experiments.two_state import TwoStateExperiment
 from steadyrl.simulation.managed import request_key
+from steadyrl.storage.archive import Series
 from steadyrl.storage.journal import FileJournal
-from steadyrl.storage.series import Series
 
-# The calls that tell one model from another, and the piece that was in hand.
-PROBE, PIECE = 12, 1024
+# The share of the calls that is replayed, and the piece that was in hand.
+REPLAYED, PIECE = 0.05, 1024
+pytestmark = pytest.mark.filterwarnings("ignore:The job in .* (resumes|is reused)")
 
 
 def interrupt_at(words="", fraction=0.0):
@@ -45,8 +46,7 @@ def stopped(tmp_path):
 @pytest.fixture
 def eager(monkeypatch):
     """Learning writes a checkpoint after every chunk."""
-    monkeypatch.setattr("steadyrl.learning.schedule._INTERVAL", 0)
-    monkeypatch.setattr("steadyrl.learning.schedule._SHARE", np.inf)
+    monkeypatch.setattr("steadyrl.learning.schedule.Learning.interval", 0)
     monkeypatch.setattr("steadyrl.learning.learn.default_steps", lambda *_: 500)
 
 
@@ -58,7 +58,7 @@ def test_a_failed_job_resumes_without_buying_its_samples_again(
     with pytest.raises(ZeroDivisionError):
         sr.plan(Drift(), budget=BUDGET, out=tmp_path / "out")
     assert_same_plan(sr.plan(Drift(), budget=BUDGET, out=tmp_path / "out"), undisturbed)
-    assert ledger() <= undisturbed.samples + 2 * PROBE + PIECE
+    assert ledger() <= (1 + REPLAYED) * undisturbed.samples + PIECE
 
 
 def test_an_exception_names_its_step_and_carries_the_best_policy(undisturbed):
@@ -92,8 +92,11 @@ def test_an_unfinished_folder_gives_its_best_policy(tmp_path):
 def test_a_finished_job_is_not_done_again(undisturbed, ledger, tmp_path):
     sr.plan(Drift(), budget=BUDGET, out=tmp_path / "out")
     before = ledger()
-    assert_same_plan(sr.plan(Drift(), budget=BUDGET, out=tmp_path / "out"), undisturbed)
-    assert ledger() == before + PROBE
+    with pytest.warns(UserWarning, match="is reused, and its value was measured again"):
+        again = sr.plan(Drift(), budget=BUDGET, out=tmp_path / "out")
+    assert again.resumed
+    assert_same_plan(again, undisturbed)
+    assert ledger() < 1.25 * before
 
 
 def test_a_compiled_model_resumes_after_its_last_round(tmp_path):

@@ -22,7 +22,7 @@ def devices(tree):
     return {device for leaf in jax.tree.leaves(tree) for device in leaf.devices()}
 
 model = sr.problems.ThreeState()
-training = Training(model, environment_of(model), sr.OlPomdp(), 100, 64)
+training = Training(environment_of(model), sr.OlPomdp(), 100, 64)
 runner, runs = LocalRunner(training, 0), range(training.driver.group_size)
 first, second = runner.advance([runs, range(len(runs), 2 * len(runs))])
 assert len(devices(first.runs) | devices(second.runs)) == 2

@@ -17,7 +17,8 @@ from steadyrl.parallel import Executor, worker_pool
 from steadyrl.planning.lavier.interpolator import AnchorSet
 from steadyrl.policy import View
 from steadyrl.simulation.host import HostSimulator
-from steadyrl.simulation.managed import Journal, managed
+from steadyrl.simulation.managed import managed
+from steadyrl.simulation.noise import draw_seeds
 
 OWN_FILE = """
 import os
@@ -52,7 +53,7 @@ def workers(request, cluster, client, monkeypatch):
     """The same processes, as a job's own cluster and as a user's."""
     client.wait_for_workers(2)
     if request.param == "local":
-        monkeypatch.setattr("steadyrl.planning.plan.worker_pool", lambda _: nullcontext(cluster))
+        monkeypatch.setattr("steadyrl.jobs.job.worker_pool", lambda _: nullcontext(cluster))
     return client.scheduler.address
 
 
@@ -114,13 +115,15 @@ def test_a_workers_exception_comes_back_with_its_frames_and_step(workers, sharin
 def test_a_model_reaches_workers_without_its_files(client, sharing_all, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", sys.path.copy())
     (tmp_path / "own.py").write_text(OWN_FILE)
+    mark = tmp_path / "called"
     (tmp_path / "neighbour_of_own.py").write_text(
-        f"reward = lambda pid: float(pid != {os.getpid()})"
+        f"reward = lambda pid: (pid == {os.getpid()} or open({str(mark)!r}, 'w').close(), 1.0)[1]"
     )
     model = Source(f"{tmp_path}/own.py:Own", {}).model()
     for file in tmp_path.glob("*.py"):
         file.unlink()
-    assert sr.evaluate(model, lambda _: 0, steps=20_000, workers=client).mean > 1
+    assert sr.evaluate(model, lambda _: 0, steps=20_000, workers=client).mean == 2
+    assert mark.exists()
 
 
 def test_runs_do_not_depend_on_workers(client, monkeypatch):
@@ -185,10 +188,10 @@ class Seven(Executor):
 def test_cutting_a_batch_up_changes_nothing(monkeypatch):
     monkeypatch.setattr("steadyrl.simulation.managed._CHEAP_CALL", 1e-9)
     monkeypatch.setattr("steadyrl.simulation.managed._DISPATCH_SECONDS", 0)
-    seeds, states = np.arange(20, dtype=np.uint64), np.arange(12.0)[:, None]
+    seeds, states = draw_seeds(np.random.default_rng(0), 20), np.arange(12.0)[:, None]
     actions, whole = np.arange(12) % 3, HostSimulator(Ragged())
     monkeypatch.setattr("steadyrl.simulation.managed._OWN_ROWS", 2)
-    with managed(whole, Seven(), Journal()) as cut:
+    with managed(whole, Seven(), journalled=True) as cut:
         for ask in (
             lambda simulator: simulator.reset(seeds),
             lambda simulator: simulator.outcomes(states, actions),

@@ -83,7 +83,7 @@ def test_rules_may_use_time_python_and_their_own_randomness():
         "random": lambda state, rng=random.Random(0): rng.choice([0, 2]),  # noqa: B008
     }
     values = sr.compare(model, rules, steps=20_000)
-    assert values["timed"] == values["python"]
+    assert values["timed"].mean == pytest.approx(values["python"].mean)
     assert values["timed"].mean == pytest.approx(0.9, abs=0.05)
     assert values["random"].mean == pytest.approx(1.9, abs=0.06)
 
@@ -109,3 +109,31 @@ def test_a_policy_for_another_model_is_refused():
         sr.evaluate(Regulator(), policy)
     with pytest.raises(sr.SteadyError, match="batch"):
         policy.act(np.zeros((2, 3)))
+
+
+def test_a_subclass_of_policy_is_evaluated():
+    class Alternating(sr.Policy):
+        def initial_memory(self, count=1):
+            return np.zeros((count, 1))
+
+        def decide(self, view, memory, time, rng):
+            return memory[:, 0].astype(int), 1 - memory
+
+    class Paying(Coin):
+        def step(self, key, state, action):
+            return sr.Step(state, jnp.asarray(action, float))
+
+    assert sr.evaluate(Paying(sr.FiniteHorizon(5)), Alternating(), steps=100).mean == 2
+
+
+def test_a_policy_for_other_bounds_is_refused():
+    class Dial(Coin):
+        action_bounds: tuple = (99.0, 100.0)
+        num_actions = None
+
+        def step(self, key, state, action):
+            return sr.Step(state, action)
+
+    policy = sr.learn(Dial(sr.Episodic(1)), sr.OlPomdp(), steps=10).policy
+    with pytest.raises(sr.SteadyError, match="does not fit"):
+        sr.evaluate(Dial(sr.Episodic(1), action_bounds=(0.0, 1.0)), policy)

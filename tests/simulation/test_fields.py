@@ -8,6 +8,7 @@ import pytest
 
 import steadyrl as sr
 from steadyrl.simulation.environments import environment_of
+from steadyrl.simulation.noise import draw_seeds
 
 
 @dataclass
@@ -60,21 +61,27 @@ def test_a_changed_class_attribute_is_not_hidden_by_an_earlier_compilation(
     assert value(Market()) == -4
 
 
-def test_an_unchanged_model_shares_its_compilations():
-    traces = []
+def test_a_model_whose_numbers_change_is_not_compiled_again(caplog):
+    class Priced(sr.Model):
+        price: float
+        table: np.ndarray
+        most: int
+        num_actions = 2
+        objective = sr.Discounted(0.5)
 
-    class Counted(Market):
-        def sample_state(self, key):
-            traces.append(key)
-            return jax.random.normal(key, (1,))
+        def reset(self, key):
+            return jnp.zeros(())
 
-    compiled = []
-    for table in np.eye(2):
-        world = environment_of(Counted(table=table))
-        traces.clear()
-        world.sample(np.zeros(1, np.uint64))
-        compiled.append(len(traces))
-    assert compiled == [1, 0]
+        def step(self, key, state, action):
+            return sr.Step(state, self.price * self.table[action] + jnp.minimum(self.most, 9))
+
+    def measure(price, most):
+        return sr.evaluate(Priced(price, np.full(2, price), most), lambda _: 1, steps=100).mean
+
+    assert measure(2.0, 1) == pytest.approx(10)
+    with jax.log_compiles():
+        assert measure(3.0, 2) == pytest.approx(22)
+    assert "Compiling" not in caplog.text
 
 
 class Clock(sr.NumpyModel):
@@ -125,8 +132,8 @@ class Buffered(Clock):
 def test_a_model_may_return_the_same_buffers_again_and_again():
     value = sr.evaluate(Buffered(), lambda state: int(state["level"][0]), steps=200)
     assert (value.low, value.high) == (1, 1)
-    lanes = environment_of(Buffered()).open(50, np.random.SeedSequence(0))
-    assert set(lanes.states.ravel()) == {0, 1}
+    states = environment_of(Buffered()).reset(draw_seeds(np.random.default_rng(0), 50))
+    assert set(states.ravel()) == {0, 1}
 
 
 def test_a_mask_that_is_one_boolean_is_explained():
@@ -142,6 +149,6 @@ def test_a_batch_of_single_numbers_may_be_a_column_and_a_key_any_seed():
         policy.act([0], key=-1)
 
 
-def test_the_simulator_that_a_policy_holds_survives_pickling():
+def test_a_simulator_survives_pickling():
     world = pickle.loads(pickle.dumps(environment_of(Market(size=2))))
-    assert world.reset(np.zeros(1, np.uint64)).tolist() == [[1, 1]]
+    assert world.reset(np.zeros((1, 2), np.uint32)).tolist() == [[1, 1]]

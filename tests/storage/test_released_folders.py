@@ -8,7 +8,9 @@ import pytest
 from storage.cases import FORMAT_1, MODELS, behaviour
 
 import steadyrl as sr
-from steadyrl.planning.table_policy import TablePolicy
+from steadyrl.planning.lavier.table_policy import TablePolicy
+from steadyrl.storage.archive import Archive, Series
+from steadyrl.storage.saving import policy_encoder
 
 
 def assert_behaves(name, policy, expected):
@@ -30,3 +32,26 @@ def test_a_policy_of_format_1_acts_as_it_did(name, tmp_path):
     assert_behaves(name, policy, np.load(folder / "expected.npz"))
     is_table = isinstance(getattr(policy, "planned", policy), TablePolicy)
     assert is_table == name.startswith(("exact", "listed"))
+
+
+@pytest.mark.filterwarnings("ignore:Some observations are not among", "ignore:The job in")
+@pytest.mark.parametrize("name", MODELS)
+def test_a_stored_policy_depends_on_no_default(name, tmp_path):
+    """Every field is stored, so none is filled in from the code of a later version."""
+    policy = sr.load(shutil.copytree(FORMAT_1 / name, tmp_path / name), MODELS[name]())
+    stored = Archive(tmp_path / name, "result")
+    document = (
+        stored.read()[0] if stored.paths[0].exists() else Series.within(stored.folder).latest()[0]
+    )
+    assert fields_by_tag(document["policy"]) == fields_by_tag(
+        policy_encoder(policy)(policy, "policy")
+    )
+
+
+def fields_by_tag(stored):
+    if isinstance(stored, list):
+        return set().union(*map(fields_by_tag, stored))
+    if not isinstance(stored, dict):
+        return set()
+    own = {(stored["tag"], frozenset(stored["fields"]))} if "tag" in stored else set()
+    return {pair for pair in own if pair[0] != "observer"} | fields_by_tag(list(stored.values()))

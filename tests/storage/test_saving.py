@@ -6,12 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from matplotlib.figure import Figure
 
 import steadyrl as sr
 from steadyrl.planning.job import Round
-from steadyrl.planning.result import PlanResult
-from steadyrl.simulation.evaluation import Estimate
+from steadyrl.simulation.intervals import Estimate
 from steadyrl.storage.archive import Archive
 from steadyrl.storage.format import Decoder, Encoder
 
@@ -40,11 +38,6 @@ def planned(method):
     return sr.plan(Tank(), method, budget=sr.Budget(calls=30_000), evaluation_steps=100)
 
 
-@pytest.fixture
-def blank_figures(monkeypatch):
-    monkeypatch.setattr(PlanResult, "plot", lambda _: Figure((1, 1)))
-
-
 @pytest.fixture(scope="module")
 def result():
     return planned(sr.LeastSquares(samples=300))
@@ -65,7 +58,7 @@ def folder(original, tmp_path):
 @pytest.mark.parametrize(
     "method", [sr.Lavier(), sr.PublishedLavier(samples=300), sr.Lstd(samples=300)]
 )
-def test_a_planned_policy_acts_exactly_as_before(method, tmp_path, blank_figures):
+def test_a_planned_policy_acts_exactly_as_before(method, tmp_path):
     before = planned(method)
     before.save(tmp_path)
     after = sr.load(tmp_path, Tank())
@@ -74,8 +67,7 @@ def test_a_planned_policy_acts_exactly_as_before(method, tmp_path, blank_figures
 
 
 def test_a_learned_policy_acts_exactly_as_before(tmp_path, monkeypatch):
-    monkeypatch.setattr("steadyrl.simulation.evaluation._FEWEST_STEPS", 100)
-    monkeypatch.setattr("steadyrl.simulation.host.HostSimulator.speed", 100)
+    monkeypatch.setattr("steadyrl.learning.learn.default_steps", lambda *_: 500)
     before = sr.learn(Tank(), steps=400)
     before.save(tmp_path)
     policies = before.policy, sr.load(tmp_path, Tank())
@@ -83,7 +75,7 @@ def test_a_learned_policy_acts_exactly_as_before(tmp_path, monkeypatch):
     assert np.array_equal(*(policy.act(LEVELS, 1, key=0) for policy in policies))
 
 
-def test_a_policy_over_beliefs_acts_exactly_as_before(tmp_path, blank_figures):
+def test_a_policy_over_beliefs_acts_exactly_as_before(tmp_path):
     (tmp_path / "guess.pomdp").write_text(GUESSING)
     before = sr.plan(sr.read_pomdp(tmp_path / "guess.pomdp", horizon=3), sr.Exact())
     before.save(tmp_path)
@@ -102,7 +94,7 @@ def test_the_folder_gives_an_account_of_the_run(result, original):
     assert (original / "figure.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_a_result_is_overwritten_only_when_asked(result, folder, blank_figures):
+def test_a_result_is_overwritten_only_when_asked(result, folder):
     other = replace(result, seed=7)
     with pytest.raises(sr.SteadyError, match="already holds"):
         other.save(folder)

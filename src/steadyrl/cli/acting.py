@@ -5,16 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 
 from ..adapters.cassandra.beliefs import BeliefPolicy
 from ..errors import SteadyError
 from ..files import write_whole
+from ..layout import Rows
 from ..planning.greedy_policy import GreedyPolicy
-from ..policy import Policy
-from ..simulation.compiled import CompiledSimulator
-from ..simulation.layout import Rows
+from ..policy import Observer, Policy
 from ..storage.saving import Saved
 from .folders import model_for
 from .sheet import Sheet
@@ -42,18 +40,22 @@ def run_act(
     saved = Saved.read(folder)
     model = model_for([saved], problem, settings)[1]
     policy = saved.policy(model)
-    world: Any = policy.observer
-    names, objective = world.observation_layout.names, world.spec.objective
+    observer = policy.observer
+    names, objective = observer.layout.names, observer.spec.objective
     clock = "stage" if "time" in names else "time"
-    masks = [f"action_mask.{i}" for i in range(world.spec.num_actions * world.spec.separate_mask)]
+    masks = [
+        f"action_mask.{i}" for i in range(observer.spec.num_actions * observer.spec.separate_mask)
+    ]
     sheet = Sheet.read(table, names + masks + [clock] * objective.staged)
     timed = objective.limit is not None and sheet.has(clock)
     mark = decimal or sheet.decimal_mark(names + [clock] * timed)
-    rows = _observations(sheet, world, mark)
+    rows = _observations(sheet, observer, mark)
     times = _times(sheet, clock, mark, objective.limit)
     allowed = _allowed(sheet, masks, mark) if masks else None
     actions, norms = _act(policy, rows, times, _depths(sheet, policy), allowed)
-    columns = _action_columns(model, world, actions) | ({"extrapolation": norms} if norms else {})
+    columns = observer.spec.actions.columns(np.array(actions)) | (
+        {"extrapolation": norms} if norms else {}
+    )
     in_place = bool(out and out.exists() and out.samefile(table))
     text = sheet.with_columns(columns, mark, titles=in_place)
     if out:
@@ -64,14 +66,12 @@ def run_act(
         sys.stdout.buffer.write(sheet.encode(text))
 
 
-def _observations(sheet: Sheet, world: Any, mark: str) -> Rows:
-    layout = world.observation_layout
+def _observations(sheet: Sheet, observer: Observer, mark: str) -> Rows:
+    layout = observer.layout
     rows = np.column_stack([sheet.numbers(name, mark) for name in layout.names])
-    leaves = map(np.asarray, jax.tree.leaves(layout.example))
-    dtypes = [leaf.dtype for leaf in leaves for _ in range(leaf.size)]
     # Only a compiled model's types are fixed: in plain Python, a 0 may later become 0.5.
-    fixed = isinstance(world, CompiledSimulator)
-    for name, column, dtype in zip(layout.names, rows.T, dtypes, strict=True):
+    fixed = observer.traceable
+    for name, column, dtype in zip(layout.names, rows.T, layout.dtypes, strict=True):
         if fixed and dtype.kind != "f":
             sheet.require(column % 1 == 0, name, "is not a whole number")
         low, high = _limits(dtype if fixed or dtype.kind == "f" else np.dtype(int))
@@ -120,7 +120,7 @@ def _act(
     policy: Policy, rows: Rows, times: np.ndarray, depths: np.ndarray, allowed: np.ndarray | None
 ) -> tuple[list[Any], list[float]]:
     """Each row's action, and for a planned policy its extrapolation. Like rows go together."""
-    layout = policy.observer.observation_layout  # type: ignore[attr-defined]
+    layout = policy.observer.layout
     memory, actions, norms = policy.initial_memory(len(rows)), {}, {}
     order = np.lexsort((times, depths))
     edges = np.flatnonzero(np.diff(times[order]) | np.diff(depths[order])) + 1
@@ -141,14 +141,3 @@ def _extrapolation(policy: Policy, items: list, memory: np.ndarray, time: int) -
     if isinstance(policy, BeliefPolicy):
         return policy.planned.extrapolation(memory, time)
     return policy.extrapolation(items, time) if isinstance(policy, GreedyPolicy) else None
-
-
-def _action_columns(model: Any, world: Any, actions: list[Any]) -> dict[str, Any]:
-    if world.spec.num_actions:
-        labels, given = world.spec.action_values, getattr(model, "action_values", None)
-        if getattr(given, "ndim", None) == 1:
-            labels = np.asarray(given)  # in their own type, where a float32 0.1 is still 0.1
-        return {"action": [labels[action] for action in actions]}
-    size = world.spec.action_bounds[0].size
-    names = [f"action.{i}" for i in range(size)] if size > 1 else ["action"]
-    return dict(zip(names, np.reshape(actions, (-1, size)).T, strict=True))

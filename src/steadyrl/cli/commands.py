@@ -71,7 +71,7 @@ def plan(
     as_json: AsJson = False,
 ) -> None:
     """Plan, with a simulator that can start from any state."""
-    from ..planning.job import Budget
+    from ..jobs.job import Budget
     from .solving import Output, run_plan
     from .sources import Source
 

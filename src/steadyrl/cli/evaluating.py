@@ -32,30 +32,31 @@ def run_evaluate(
     with showing_progress() as progress:
         progress(Progress("simulating", 0))
         values = compare(model, policies, seed, steps=steps, sample=sample, workers=workers)
-    best = values.best
+    top = values.highest
     if as_json:
-        differences = {name: values.difference(name, best) for name in values if name != best}
-        summary = {"value": values[best], "best": best, "values": values.estimates}
+        differences = {name: values.difference(name, top) for name in values if name != top}
+        summary = {"value": values[top], "best": values.best, "values": values.estimates}
         report.print_json(vars(source) | {"seed": seed, **summary, "differences": differences})
         return
     rows = [
-        report.Row(name, value, _remark(values, name), "bold" if name == best else "")
+        report.Row(name, value, _remark(values, name), "bold" if name == values.best else "")
         for name, value in values.items()
     ]
     others = report.baselines(model, seed)
     if len(rows) == 1:
-        others = [report.beside(values[best], row) for row in others]
-    report.print_heading(f"{source}, simulated for {values[best].steps:,} steps")
+        others = [report.beside(values[top], row) for row in others]
+    report.print_heading(f"{source}, simulated for {values[top].steps:,} steps")
     report.print_values(ModelSpec.of(model).objective, rows + others)
 
 
 def _remark(values: Comparison, name: str) -> str:
     remarks = [] if values[name].form == "deterministic" else [values[name].form]
-    if name != values.best:
-        gap = values.difference(values.best, name)
+    if name != values.highest:
+        gap = values.difference(values.highest, name)
         margin = (gap.high - gap.low) / 2
+        word = "worse" if gap.settled and gap.low > 0 else "lower, but not shown to be worse,"
         noise = f" ± {number(margin, margin)}" if margin > 0 else ""
-        remarks.append(f"worse by {number(gap.mean, margin)}{noise}" if gap.mean else "the same")
-    elif len(values) > 1:
+        remarks.append(f"{word} by {number(gap.mean, margin)}{noise}" if gap.mean else "the same")
+    elif len(values) > 1 and values.best:
         remarks.append("best")
     return "; ".join(remarks)

@@ -6,7 +6,8 @@ from typing import Any
 
 from ..errors import SteadyError
 from ..problems import BUILT_IN
-from ..storage.saving import Saved, account
+from ..storage.accounts import account
+from ..storage.saving import Saved
 from .settings import split
 from .sources import Source
 

@@ -9,7 +9,7 @@ from rich.text import Text
 from ..errors import SteadyError, require_count
 from ..planning.plan import plannable
 from ..problems import BUILT_IN
-from ..simulation.checks import Finding, check
+from ..simulation.checks import Check, check
 from ..simulation.environments import environment_of
 from . import report
 from .settings import parameters
@@ -23,7 +23,7 @@ def run_check(source: Source, seed: int, as_json: bool) -> None:
     findings = list(check(environment_of(model), seed))
     passed = all(finding.passed for finding in findings)
     if passed:
-        findings.append(Finding("Methods", True, _methods(model)))
+        findings.append(Check("Methods", True, _methods(model)))
     if as_json:
         report.print_json(vars(source) | {"passed": passed, "findings": findings})
     else:

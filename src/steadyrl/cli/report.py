@@ -10,12 +10,10 @@ from rich.text import Text
 
 from ..objectives import Objective
 from ..problems.references import Reference, heuristics, references
-from ..simulation.evaluation import Estimate, evaluate
-from ..storage.saving import plain
+from ..simulation.evaluation import evaluate
+from ..simulation.intervals import Estimate
+from ..storage.accounts import plain
 from .text import number, printable
-
-# A heuristic is cheap to simulate, so its interval is made narrower than the policy's.
-_HEURISTIC_STEPS = 2_000_000
 
 
 class Row(NamedTuple):
@@ -67,7 +65,9 @@ def print_values(objective: Objective, rows: Sequence[Row]) -> None:
         interval = " to ".join(number(end, margin) for end in sorted([sign * low, sign * high]))
         if not margin > 0:
             interval = _no_interval(row.value)
-        cells = row.name, number(sign * mean, margin), interval, row.remark
+        doubt = getattr(row.value, "unsettled", "")
+        remark = "; ".join(filter(None, [row.remark, doubt and f"not settled: {doubt}"]))
+        cells = row.name, number(sign * mean, margin), interval, remark
         lines.append([Text(printable(cell), row.style) for cell in cells])
     print_table(lines, "left", "right", "left", "left")
 
@@ -76,7 +76,7 @@ def baselines(model: Any, seed: int) -> list[Row]:
     """The model's known values, and its usual rules as simulated now."""
     rows = [Row(reference.name, reference) for reference in references(model)]
     for heuristic in heuristics(model):
-        value = evaluate(model, heuristic.rule, seed, steps=_HEURISTIC_STEPS)
+        value = evaluate(model, heuristic.rule, seed)
         rows.append(Row(heuristic.name, value, rule=heuristic.description))
     return rows
 
@@ -84,7 +84,7 @@ def baselines(model: Any, seed: int) -> list[Row]:
 def beside(value: Estimate, baseline: Row) -> Row:
     """A baseline, with a remark on how the policy's value compares with it."""
     other = baseline.value
-    if value.drifting or not _mean(other):
+    if not (value.settled and getattr(other, "settled", True) and _mean(other)):
         return baseline
     # Published values have four digits or more.
     slack = 1e-4 * abs(_mean(other))
@@ -103,7 +103,7 @@ def _no_interval(value: Estimate | Reference) -> str:
     if isinstance(value, Reference):
         return ""
     if value.drifting:
-        return "none: still drifting"
+        return "none"
     return "no variation seen" if value.episodes else "exact"
 
 

@@ -10,9 +10,9 @@ from ..experiments.catalogue import EXPERIMENTS
 from ..experiments.claims import Finding
 from ..experiments.reproduction import Reproduction, reproduce, reserve
 from ..parallel import Processes, cpu_count, worker_pool
+from ..storage.archive import Series
 from ..storage.checkpoints import locked
 from ..storage.journal import FileJournal
-from ..storage.series import Series
 from ..xla import fuse_loops
 from . import report
 from .progress import showing_progress

@@ -27,7 +27,7 @@ _SEP_LINE = re.compile(r'"?sep=(.)"?\1*(?:\r\n?|\n)', re.IGNORECASE)
 _FORMULA = re.compile(r"\s*[-+=@](?![\d.,\s]*([eE][-+]?\d+)?$)")
 
 
-class Record(NamedTuple):
+class Line(NamedTuple):
     """A row of the file, and the text that it was read from."""
 
     number: int  # as a spreadsheet shows it
@@ -43,9 +43,9 @@ class Sheet:
     path: Path
     text: Text
     delimiter: str
-    records: list[Record]  # the whole file
-    header: Record
-    rows: list[Record]  # those below the header that are not blank
+    records: list[Line]  # the whole file
+    header: Line
+    rows: list[Line]  # those below the header that are not blank
 
     @classmethod
     def read(cls, path: Path, names: Sequence[str]) -> "Sheet":
@@ -116,12 +116,12 @@ class Sheet:
         columns = [[self._free(name), *column] for name, column in added.items()]
         endings = {
             row.number: delimiter * (width - len(row.cells))
-            + "".join(delimiter + _cell(value, mark, delimiter) for value in values)
+            + "".join(delimiter + _cell(numerals.spell(value, mark), delimiter) for value in values)
             for row, *values in zip(table, *columns, strict=True)
         }
         line_end = self.header.line_end or "\n"
         return "".join(
-            row.source + endings.get(row.number, "") + (row.line_end or line_end)
+            _defused(row, delimiter) + endings.get(row.number, "") + (row.line_end or line_end)
             for row in (self.records if titles else self.records[:sep_line] + table)
         )
 
@@ -140,14 +140,14 @@ class Sheet:
         return self._free(f"policy_{name}") if self.has(name) else name
 
 
-def _records(text: str, delimiter: str, strict: bool) -> Iterator[Record]:
+def _records(text: str, delimiter: str, strict: bool) -> Iterator[Line]:
     """Unless `strict`, a quote that is never closed swallows the rows after it."""
     lines, start = io.StringIO(text, newline="").readlines(), 0
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
     for number, cells in enumerate(reader, 1):
         whole, start = "".join(lines[start : reader.line_num]), reader.line_num
         source = whole.rstrip("\r\n")
-        yield Record(number, cells, source, whole[len(source) :])
+        yield Line(number, cells, source, whole[len(source) :])
 
 
 def _find_header(path: Path, text: str, names: Sequence[str]) -> tuple[str, int]:
@@ -179,8 +179,14 @@ def _key(name: str) -> str:
     return "_".join(name.casefold().split())
 
 
-def _cell(value: object, mark: str, delimiter: str) -> str:
-    cell = numerals.spell(value, mark)
+def _defused(row: Line, delimiter: str) -> str:
+    """The row as it came, unless a spreadsheet would run one of its cells."""
+    if not any(map(_FORMULA.match, row.cells)):
+        return row.source
+    return delimiter.join(_cell(cell, delimiter) for cell in row.cells)
+
+
+def _cell(cell: str, delimiter: str) -> str:
     cell = f"'{cell}" if _FORMULA.match(cell) else cell
     # Quoted by hand, because a `csv.writer` cannot continue a row that is already text.
     needs_quotes = cell.startswith(" ") or not {delimiter, '"', "\r", "\n"}.isdisjoint(cell)

@@ -9,11 +9,12 @@ import numpy as np
 import steadyrl
 
 from ..errors import SteadyError
+from ..jobs.job import Budget
 from ..jobs.result import Result
-from ..planning.job import Budget, Planner
+from ..planning.job import Planner
 from ..spec import ModelSpec
+from ..storage.accounts import device
 from ..storage.checkpoints import Out
-from ..storage.saving import device
 from . import report
 from .progress import showing_progress
 from .settings import suggestion
@@ -39,7 +40,8 @@ class Output:
         method = hyphenated(type(result.method).__name__)
         if self.as_json:
             common = {
-                name: getattr(result, name) for name in ("seed", "value", "samples", "seconds")
+                name: getattr(result, name)
+                for name in ("seed", "value", "samples", "seconds", "resumed")
             }
             folder = self.folder and str(self.folder)
             place = {"device": device(), "folder": folder}

@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
 
 from ..errors import SteadyError
 from ..files import write_whole, writing_to
+from ..jobs.figure import Figure
 from ..jobs.progress import Progress, Reporter
 from ..simulation.managed import Arrays, Journal, request_key
-from ..storage.saving import device, plain
+from ..storage.accounts import device, plain
 from .claims import Finding
 from .curves import Curves, Data, join
 from .experiment import Experiment, Piece

@@ -3,11 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..policy import Policy
-from ..simulation.evaluation import Estimate
-from ..storage.saving import Folder, save
+from ..simulation.intervals import Estimate
+from ..storage.saving import Folder, make_room, save
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -25,6 +26,10 @@ class Result(ABC):
     model: Any = field(repr=False)
     method: Any
     seed: int
+    resumed: bool  # whether it took up the work of an earlier process
+    examples: tuple[Any, Any] = field(
+        repr=False
+    )  # some observations of the policy, and their stages
 
     @abstractmethod
     def plot(self) -> "Figure":
@@ -35,4 +40,5 @@ class Result(ABC):
 
         A folder that already holds a result is refused, unless `overwrite` is set.
         """
-        save(self, folder, overwrite)
+        make_room(Path(folder), overwrite)
+        save(self, Path(folder))

@@ -23,7 +23,7 @@ from .units import Units
 
 # The decay of the critic's trace. Less trusts the critic too far, and more adds noise.
 _TRACE = 0.92
-# The weight of the KL divergence from the anchor, and the share of the gap that the anchor closes
+# The weight of the KL divergence from the reference policy, and the share of the gap that it closes
 # in an update. Their ratio is the length of a natural-gradient step.
 _PULL, _FOLLOW = 4.0, 0.05
 # The first entropy bonus. It keeps every action tried until the critic can rank them.
@@ -52,7 +52,7 @@ class Fit(NamedTuple):
 
     actor: Array
     critic: Array
-    anchor: Array
+    reference: Array
     actor_smd: MetaDescentState
     critic_smd: MetaDescentState
     advantage_square: Array
@@ -71,9 +71,9 @@ class SmdActorCritic(Learner):
     After each block of 200 steps it takes some batches of recent experience. On each, the critic
     moves toward V-trace returns, and the actor climbs
 
-        ratio × advantage + τ entropy − 4 KL(anchor ‖ actor),
+        ratio × advantage + τ entropy − 4 KL(reference ‖ actor),
 
-    where the anchor is a running average of the actor. Both move by `smd`, with Gauss–Newton
+    where the reference is a running average of the actor. Both move by `smd`, with Gauss–Newton
     curvature. Nothing depends on the total number of steps, so a longer run extends a shorter one.
 
     Args:
@@ -127,7 +127,7 @@ class SmdActorCritic(Learner):
         updates = jnp.minimum(jnp.ceil(jnp.sqrt(_SCARCE_STEPS / steps)), _MOST_UPDATES)
         fit = jax.lax.fori_loop(0, updates.astype(int), improve, state.fit)
         weight = jnp.minimum(block.reward.size / (_AVERAGED_SHARE * steps), 1)
-        averaged = state.averaged + weight * (fit.anchor - state.averaged)
+        averaged = state.averaged + weight * (fit.reference - state.averaged)
         return ActorCriticState(fit, averaged, units, replay)
 
     def acting_network(self, task: Task, state: ActorCriticState) -> Mlp:
@@ -168,14 +168,14 @@ class SmdActorCritic(Learner):
         advantage -= jnp.sum(ratios * advantage) / (ratios.sum() + 1e-9)
         square, window = fit.advantage_square, jnp.minimum(critic_smd.steps, _ADVANTAGE_WINDOW)
         square += (jnp.mean(ratios * advantage**2) - square) / window
-        credit, anchor = (
+        credit, reference = (
             ratios * advantage / (jnp.sqrt(square) + _ADVANTAGE_FLOOR),
-            policy(fit.anchor),
+            policy(fit.reference),
         )
 
         def objective(outputs: Array) -> Array:
             earned = credit * actions.log_probability(outputs, steps.choice)
-            restraint = _PULL * actions.divergence(anchor, outputs)
+            restraint = _PULL * actions.divergence(reference, outputs)
             return jnp.sum(earned + entropy * actions.entropy(outputs) - restraint)
 
         def curvature(moves: Array) -> Array:
@@ -184,7 +184,7 @@ class SmdActorCritic(Learner):
         actor, actor_smd = self._climb(
             fit.actor, fit.actor_smd, heat, actor_tangent, jax.grad(objective)(outputs), curvature
         )
-        followed = fit.anchor + _FOLLOW * (actor - fit.anchor)
+        followed = fit.reference + _FOLLOW * (actor - fit.reference)
         return Fit(actor, critic, followed, actor_smd, critic_smd, square)
 
     def _climb(

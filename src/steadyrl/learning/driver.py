@@ -11,6 +11,8 @@ import numpy as np
 from jaxtyping import Float
 
 from .. import xla
+from ..simulation.noise import as_key
+from .experience import NO_FAULT, PROBLEMS
 from .learner import Diagnostics, Learner
 from .task import Task
 
@@ -19,7 +21,7 @@ class Runs(NamedTuple):
     """The whole state of a group of runs."""
 
     learner: Any
-    world: Any
+    stream: Any
 
 
 class Reading(NamedTuple):
@@ -35,6 +37,12 @@ class Fault(Exception):
     def __init__(self, run: int, step: int, problem: str) -> None:
         super().__init__(run, step, problem)
         self.run, self.step, self.problem = run, step, problem
+
+    @classmethod
+    def check(cls, codes: np.ndarray, steps_before: int) -> None:
+        """Raise the earliest of the runs' faults, as `first_fault` codes them."""
+        if (code := int(codes.min())) != NO_FAULT:
+            raise cls(int(codes.argmin()), steps_before + code // 4 + 1, PROBLEMS[code % 4])
 
 
 class Driver(ABC):
@@ -97,5 +105,5 @@ def run_seed(seed: int, run: int) -> np.ndarray:
     return np.random.SeedSequence(seed, spawn_key=(run,)).generate_state(2)
 
 
-def as_key(data: Any) -> Any:
-    return jax.random.wrap_key_data(data, impl="threefry2x32")
+def first_state(learner: Learner, task: Task, lanes: int, seed: Any) -> Any:
+    return learner.init(task, lanes, jax.random.fold_in(as_key(seed), 0))

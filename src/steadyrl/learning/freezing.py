@@ -6,14 +6,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from ..simulation.simulator import SimulatedLanes, Simulator
+from ..simulation.simulator import Simulator
 from .driver import Runs
 from .training import Group, Training
 
 
 def is_portable(training: Training) -> bool:
     """Whether episodes in progress can be frozen. An outside environment's cannot."""
-    return isinstance(training.world, Simulator)
+    return isinstance(training.environment, Simulator)
 
 
 def freeze(training: Training, group: Group) -> Group:
@@ -21,7 +21,7 @@ def freeze(training: Training, group: Group) -> Group:
     going = group.blocks < training.blocks
     kept = going, going and is_portable(training)
     parts = (
-        [_frozen(leaf) for leaf in jax.tree.leaves(part)] if keep else None
+        [np.array(leaf) for leaf in jax.tree.leaves(part)] if keep else None
         for part, keep in zip(group.runs, kept, strict=True)
     )
     return replace(group, numbers=tuple(group.numbers), runs=Runs(*parts))
@@ -37,24 +37,5 @@ def thaw(training: Training, seed: int, group: Group) -> Group:
     return replace(group, runs=Runs(*parts))
 
 
-def _frozen(leaf: Any) -> Any:
-    match leaf:
-        case SimulatedLanes():
-            return [_frozen(part) for part in (leaf.states, leaf.restart_seeds, leaf.rng)]
-        case np.random.Generator():
-            return leaf.bit_generator.state
-    return np.array(leaf)
-
-
-def _thawed(fresh: Any, data: Any) -> Any:
-    match fresh:
-        case SimulatedLanes():
-            parts = map(_thawed, (fresh.states, fresh.restart_seeds, fresh.rng), data)
-            fresh.states, fresh.restart_seeds, fresh.rng = parts
-            return fresh
-        case np.random.Generator():
-            fresh.bit_generator.state = data
-            return fresh
-        case jax.Array():
-            return jax.device_put(data)
-    return np.array(data)
+def _thawed(fresh: Any, data: np.ndarray) -> Any:
+    return jax.device_put(data) if isinstance(fresh, jax.Array) else np.array(data)

@@ -1,6 +1,5 @@
 """`learn`: run a learner on a model, then measure its policy."""
 
-import time
 import warnings
 from dataclasses import replace
 from functools import partial
@@ -9,26 +8,30 @@ from typing import Any
 import numpy as np
 
 from .. import xla
-from ..errors import SteadyError, as_count, require_count
-from ..jobs.progress import Progress, Reporter
+from ..errors import SteadyError, as_count
+from ..jobs.job import Budget, Job, start_job
+from ..jobs.progress import Reporter
 from ..model import Model
-from ..parallel import Executor, worker_pool
 from ..simulation.environments import environment_of
-from ..simulation.evaluation import Estimate, default_steps
-from ..simulation.managed import managed
+from ..simulation.evaluation import default_steps
+from ..simulation.intervals import Estimate
 from ..simulation.returns import sample_returns
-from ..storage.checkpoints import Out, keeping
-from ..storage.saving import Folder, device, plain
+from ..simulation.rollout import sample_steps
+from ..storage.accounts import device
+from ..storage.checkpoints import Out
+from ..storage.saving import Folder
 from .actor_critic import SmdActorCritic
 from .history import Snapshot
 from .learner import Learner
 from .policy import LearnedPolicy
 from .result import LearnResult
 from .runners import LocalRunner, RemoteRunner, Runner
-from .schedule import Checkpoint, highest, train
+from .schedule import Learning, in_order
 from .training import Training
 
-# Noise is numbered by rounds of at least 64 steps, in 32 bits.
+# Steps of the policy that a saved result keeps, to see that a model's features are the same.
+_EXAMPLES = 256
+# Episodes are numbered in 32 bits, and noise would repeat itself far beyond this.
 _MOST_STEPS = 2 * 10**11
 _FORMS = {False: "most likely action", True: "sampled actions"}
 
@@ -63,44 +66,44 @@ def learn(
             f"method must be a learner, such as steadyrl.SmdActorCritic(), not {method!r}."
         )
     steps, runs = as_count("steps", steps), as_count("runs", runs)
-    require_count("seed", seed, least=0)
     if steps > _MOST_STEPS:
         raise SteadyError(f"A run can take at most {_MOST_STEPS:,} steps, not {steps:,}.")
-    began, report, world = time.perf_counter(), progress or (lambda _: None), environment_of(model)
-    # The device decides how runs are grouped, and so how their state is laid out.
-    settings = plain({"seed": seed, "steps": steps, "runs": runs, "device": device()})
-    with (
-        worker_pool(workers) as executor,
-        keeping(out, model, method, **settings) as checkpointer,
-        managed(world, executor, checkpointer.journal) as world,
-    ):
-        earlier = checkpointer.resume(world) or Checkpoint()
-        training, began = Training(model, world, method, steps, runs), began - earlier.seconds
-        runner = _runner(model, training, seed, steps, runs, executor)
-        groups = train(runner, runs, earlier, checkpointer, report)
+    with start_job(
+        model,
+        environment_of(model),
+        method,
+        seed=seed,
+        budget=Budget(),
+        progress=progress,
+        out=out,
+        workers=workers,
+        steps=steps,
+        runs=runs,
+        device=device(),  # it decides how runs are grouped, and so how their state is laid out
+    ) as job:
+        training = Training(job.environment, method, steps, runs)
+        solver = Learning(_runner(job, training, steps, runs), runs)
+        state = job.run(solver)
+        groups, policy = in_order(state.finished), solver.policy(job, state)
         history = [Snapshot.joined(at) for at in zip(*(g.history for g in groups), strict=True)]
-        policies = [policy for group in groups for policy in training.policies(group)]
         last, samples = history[-1], history[-1].steps * runs
-        policy = policies[highest(last.values, last.diverged)]
-        if (value := earlier.value) is None:
-            if len(groups) > len(earlier.finished):
-                checkpointer.keep(Checkpoint(time.perf_counter() - began, groups), policy)
-            report(Progress("measuring the policy", samples, 1.0))
-            value = _measure(training, policy, seed)
-            checkpointer.keep(Checkpoint(time.perf_counter() - began, groups, value=value), policy)
+        job.report("measuring the policy", samples=samples, fraction=1.0)
+        visits = sample_steps(job.environment, policy, job.seeds(), _EXAMPLES, lanes=8, sample=True)
         result = LearnResult(
             policy=policy,
-            policies=policies,
-            value=value,
+            policies=[policy for group in groups for policy in training.policies(group)],
+            value=_measure(training, policy, seed),
             samples=samples,
-            seconds=time.perf_counter() - began,
+            seconds=job.seconds,
             history=history,
             exact=training.chain is not None,
             model=model,
             method=method,
             seed=seed,
+            resumed=job.resumed,
+            examples=(visits.observations, visits.age),
         )
-        checkpointer.finish(result)
+        job.finish(result)
     if last.diverged.any():
         warnings.warn(
             f"{last.diverged.sum()} of {runs} runs diverged (see `diverged`). Lower the gains, or "
@@ -111,10 +114,9 @@ def learn(
     return result
 
 
-def _runner(
-    model: Any, training: Training, seed: int, steps: int, runs: int, executor: Executor
-) -> Runner:
+def _runner(job: Job, training: Training, steps: int, runs: int) -> Runner:
     """Workers take whole groups, if there are several and no accelerator is at hand for them."""
+    model, seed, executor = job.model, job.seed, job.environment.workers
     accelerated = isinstance(model, Model) and not xla.on_cpu()
     if not executor.remote or accelerated or runs <= training.driver.group_size:
         return LocalRunner(training, seed)
@@ -123,24 +125,27 @@ def _runner(
 
 
 def _runner_of_worker(model: Any, method: Learner, seed: int, steps: int, runs: int) -> LocalRunner:
-    return LocalRunner(Training(model, environment_of(model), method, steps, runs), seed)
+    return LocalRunner(Training(environment_of(model), method, steps, runs), seed)
 
 
 def _measure(training: Training, policy: LearnedPolicy, seed: int) -> Estimate:
     """The value of the most likely action; with hidden state, of sampling if that is better."""
-    world, chain = training.world, training.chain
-    hidden = world.spec.hidden_state is not False
+    environment, chain = training.environment, training.chain
+    hidden = environment.spec.hidden_state is not False
     if chain:
-        chances = chain.probabilities(policy.network)
-        values = [chain.value(np.eye(chances.shape[1])[chances.argmax(1)]), chain.value(chances)]
+        probabilities = chain.probabilities(policy.network)
+        values = [
+            chain.value(np.eye(probabilities.shape[1])[probabilities.argmax(1)]),
+            chain.value(probabilities),
+        ]
         sample = hidden and values[1] > values[0]
         return replace(Estimate.exact(values[sample]), form=_FORMS[sample])
 
     def simulate(stream: int, steps: int, sample: bool) -> Estimate:
         noise = np.random.SeedSequence(seed, spawn_key=(stream, 0))
-        returns = sample_returns(world, [policy], noise, steps, sample=sample)[0]
+        returns = sample_returns(environment, [policy], noise, steps, sample=sample)[0]
         return Estimate.of(returns, _FORMS[sample])
 
-    steps = default_steps(world)
+    steps = default_steps(environment, policy)
     sample = hidden and simulate(0, steps // 4, True).mean > simulate(0, steps // 4, False).mean
     return simulate(1, steps, sample)

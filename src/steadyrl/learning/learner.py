@@ -9,7 +9,6 @@ import equinox as eqx
 from jaxtyping import Array, PRNGKeyArray
 
 from ..errors import SteadyError
-from ..networks.mlp import apply
 from .task import Task, Transition
 
 
@@ -64,12 +63,6 @@ class PeriodicLearner(Learner):
     @abstractmethod
     def conclude(self, state: Any) -> tuple[Any, Array]:
         """End a trial, and number the noise of the next. Equal numbers give equal noise."""
-
-
-def act(task: Task, network: Any, inputs: Any, allowed: Any, noise: Any) -> Any:
-    """Draw a choice for each row of inputs, in NumPy or in JAX."""
-    outputs = task.distribution.mask(apply(network, inputs), allowed)
-    return task.distribution.sample(outputs, allowed, noise)
 
 
 def require_within(low: float, high: float, **settings: Any) -> None:

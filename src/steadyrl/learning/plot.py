@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
-from .result import LearnResult
+from ..jobs.figure import Figure
 
 
-def plot_learning(result: LearnResult) -> Figure:
+def plot_learning(result: Any) -> Figure:
     """Runs that diverged are left out, and the title counts them."""
     history, sound = result.history, ~result.diverged
     steps = np.array([snapshot.steps for snapshot in history])
@@ -38,5 +37,5 @@ def _band(axes: Axes, steps: np.ndarray, percentiles: Any, label: str) -> None:
     low, middle, high = percentiles
     (line,) = axes.plot(steps, middle, label=label)
     axes.fill_between(steps, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
-    axes.set(xscale="log", xlabel="steps")
+    axes.set(xscale="log", xlabel="steps", xlim=(steps[0] / 1.1, steps[-1] * 1.1))
     axes.legend(frameon=False)

@@ -1,66 +1,76 @@
 """What `learn` hands over."""
 
-from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
+import equinox as eqx
+import jax
 import numpy as np
 
+from ..arrays import is_traced, namespace
 from ..errors import SteadyError
-from ..networks.distributions import Softmax
+from ..networks.distributions import Distribution, Softmax
+from ..networks.memory import Memory
 from ..networks.mlp import apply
 from ..policy import Observer, Policy, View
 from .task import Task
 
+_SECONDS_PER_PARAMETER = 5e-11
 
-@dataclass(eq=False)
-class LearnedPolicy(Policy):
+
+class LearnedPolicy(Policy, eqx.Module):
     """A network, and how it reads a model's observations.
 
     Unless a published method was given another, `network` is an `Mlp` of NumPy arrays.
     """
 
-    observer: Observer = field(repr=False)
-    network: Any = field(repr=False)
+    observer: Observer = eqx.field(repr=False)
+    network: Any = eqx.field(repr=False)
+    distribution: Distribution
     features: int
-    remembers: bool = False
+    memory: Memory | None
 
     stochastic = True
 
-    @cached_property
+    @property
+    def traceable(self) -> bool:
+        return self.observer.traceable
+
+    @property
+    def cost(self) -> float:
+        weights = filter(eqx.is_array, jax.tree.leaves(self.network))
+        return _SECONDS_PER_PARAMETER * sum(array.size for array in weights)
+
+    @property
     def task(self) -> Task:
-        return Task.of(self.observer.spec, self.features, remembers=self.remembers)
+        return Task(self.observer.spec.objective, self.distribution, self.features, self.memory)
 
     def initial_memory(self, count: int = 1) -> np.ndarray:
         return np.zeros((count, self.task.memory_size))
 
-    def decide(
-        self, view: View, memory: np.ndarray, time: int | None, rng: np.random.Generator | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        actions, outputs = self.task.distribution, self._outputs(view, memory, time)
-        if rng is None:
-            choice = actions.mode(outputs)
-        else:
-            choice = actions.sample(outputs, view.allowed, actions.host_noise(rng, (len(outputs),)))
+    def decide(self, view: View, memory: Any, time: Any, rng: Any) -> tuple[Any, Any]:
+        actions, outputs = self.distribution, self._outputs(view, memory, time)
+        choice = (
+            actions.mode(outputs) if rng is None else actions.sample(outputs, view.allowed, rng)
+        )
         return actions.action(choice), self.task.remember(memory, view.features, choice)
 
     def probabilities(
         self, observations: Any, time: int | None = None, *, memory: Any = None, allowed: Any = None
     ) -> np.ndarray:
         """The chance of each action, one row for each observation; by default with no memories."""
-        if not isinstance(self.task.distribution, Softmax):
+        if not isinstance(self.distribution, Softmax):
             raise SteadyError("Continuous actions have no list of probabilities. Use `act`.")
         view = self._view(observations, allowed)
         memory = self.initial_memory(len(view.features)) if memory is None else memory
-        return self.task.distribution.probabilities(self._outputs(view, memory, time))
+        return self.distribution.probabilities(self._outputs(view, memory, time))
 
-    def _outputs(self, view: View, memory: np.ndarray, time: int | None) -> np.ndarray:
-        horizon = self.task.limit
-        if self.task.timed and (time is None or time not in range(horizon or 0)):
+    def _outputs(self, view: View, memory: Any, time: Any) -> Any:
+        task = self.task
+        if task.objective.staged and not (is_traced(time) or time in range(task.objective.stages)):
             raise SteadyError(
-                f"This policy depends on the stage: pass a time from 0 and below {horizon}, not "
-                f"{time!r}."
+                "This policy depends on the stage: pass a time from 0 and below "
+                f"{task.objective.stages}, not {time!r}."
             )
-        inputs = self.task.inputs(view.features, memory, np.full(len(memory), time or 0))
-        outputs = apply(self.network, inputs.astype(np.float32))
-        return self.task.distribution.mask(outputs, view.allowed)
+        stages = namespace(view.features).full(len(memory), 0 if time is None else time)
+        inputs = task.inputs(view.features, memory, stages).astype(np.float32)
+        return self.distribution.mask(apply(self.network, inputs), view.allowed)

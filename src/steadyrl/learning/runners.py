@@ -74,7 +74,7 @@ class RemoteRunner:
         advanced = []
         for found in self.workers.map(partial(_advance_on_worker, self.on_worker), groups):
             if isinstance(found, _Stopped):
-                policy = replace(found.policy, observer=self.training.world)
+                policy = replace(found.policy, observer=self.training.environment.observer)
                 raise LearningError(*found._replace(policy=policy))
             advanced.append(found)
         return advanced
@@ -92,7 +92,7 @@ def resumed(runner: Runner, groups: Sequence[Group]) -> list[Group]:
     """Groups from a checkpoint, ready to go on."""
     if groups and not is_portable(runner.training):
         warnings.warn(
-            f"The state of {runner.training.world.spec.name} cannot be saved, so learning "
+            f"The state of {runner.training.environment.spec.name} cannot be saved, so learning "
             "resumes at a new episode, and will not end exactly as an uninterrupted job would.",
             stacklevel=1,
         )

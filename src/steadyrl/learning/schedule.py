@@ -1,74 +1,76 @@
-"""Takes every group of runs to its end, with checkpoints on the way."""
+"""Learning as a solver: every group of runs goes to its end, a chunk at a time."""
 
-import time
 from collections.abc import Sequence
-from itertools import islice
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from ..jobs.progress import Progress, Reporter
-from ..simulation.evaluation import Estimate
-from ..storage.checkpoints import Checkpointer
+from ..jobs.job import Job, Solver
 from .policy import LearnedPolicy
 from .runners import Runner, resumed
-from .training import Group, Training
-
-# Checkpoints are at least this many seconds apart, and take at most this share of the time.
-_INTERVAL, _SHARE = 2.0, 0.03
+from .training import Group
 
 
-class Checkpoint(NamedTuple):
-    """A checkpoint of learning. Its groups are frozen."""
+class Groups(NamedTuple):
+    """Those that have started. Finished ones are frozen."""
 
-    seconds: float = 0.0
     finished: Sequence[Group] = ()
     active: Sequence[Group] = ()
-    value: Estimate | None = None  # of the chosen policy, once that is measured
 
 
-def train(
-    runner: Runner, runs: int, earlier: Checkpoint, checkpointer: Checkpointer, report: Reporter
-) -> list[Group]:
-    """All groups, finished and in order. Only this thread reports."""
-    training, began, due = runner.training, time.perf_counter() - earlier.seconds, 0.0
-    size, block_steps = training.driver.group_size, training.driver.block_steps
-    finished, active = list(earlier.finished), resumed(runner, earlier.active)
-    started = sum(len(group.numbers) for group in (*finished, *active))
-    waiting = (range(runs)[at : at + size] for at in range(started, runs, size))
-    blocks = _blocks(finished)
-    while underway := [*active, *islice(waiting, max(runner.size - len(active), 0))]:
-        advanced = runner.advance(underway)
-        active = [group for group in advanced if group.blocks < training.blocks]
+@dataclass(frozen=True)
+class Learning(Solver):
+    runner: Runner
+    runs: int
+
+    interval = 2.0
+
+    def init(self, job: Job) -> Groups:
+        return Groups()
+
+    def step(self, job: Job, state: Groups) -> Groups:
+        runner, training = self.runner, self.runner.training
+        size, started = training.driver.group_size, _count((*state.finished, *state.active))
+        firsts = range(started, self.runs, size)[: max(runner.size - len(state.active), 0)]
+        advanced = runner.advance(
+            [*state.active, *(range(self.runs)[at : at + size] for at in firsts)]
+        )
         ended = [runner.freeze(group) for group in advanced if group.blocks == training.blocks]
-        finished, blocks = finished + ended, blocks + _blocks(ended)
-        if (now := time.perf_counter()) >= due:
-            frozen = [runner.freeze(group) for group in active if checkpointer.resumable]
-            checkpointer.keep(
-                Checkpoint(now - began, finished, frozen), best(training, finished + active)
-            )
-            due = now + max(_INTERVAL, (time.perf_counter() - now) / _SHARE)
-        done = blocks + _blocks(active)
-        value = advanced[0].history[-1].mean if advanced[0].history else np.nan
-        known = None if np.isnan(value) else value
-        report(Progress("learning", done * block_steps, done / (runs * training.blocks), known))
-    return sorted(finished, key=lambda group: group.numbers[0])
+        active = [group for group in advanced if group.blocks < training.blocks]
+        return Groups([*state.finished, *ended], active)
+
+    def finished(self, state: Groups) -> bool:
+        return _count(state.finished) == self.runs
+
+    def report(self, job: Job, state: Groups) -> None:
+        training, groups = self.runner.training, [*state.finished, *state.active]
+        done = sum(len(group.numbers) * group.blocks for group in groups)
+        value = groups[-1].history[-1].mean if groups[-1].history else np.nan
+        samples, fraction = done * training.driver.block_steps, done / (self.runs * training.blocks)
+        job.report(
+            "learning", None if np.isnan(value) else value, samples=samples, fraction=fraction
+        )
+
+    def policy(self, job: Job, state: Groups) -> LearnedPolicy:
+        """That of the run of highest value, among those that have not diverged if there are any."""
+        groups = in_order([*state.finished, *state.active])
+        values = [g.history[-1].values if g.history else [np.nan] * len(g.numbers) for g in groups]
+        diverged = np.concatenate([group.diverged for group in groups])
+        best = np.lexsort((np.nan_to_num(np.concatenate(values), nan=-np.inf), ~diverged))[-1]
+        group, run = [(group, run) for group in groups for run in range(len(group.numbers))][best]
+        return self.runner.training.policy(group, run)
+
+    def stored(self, state: Groups) -> Groups:
+        return state._replace(active=[self.runner.freeze(group) for group in state.active])
+
+    def restored(self, job: Job, stored: Groups) -> Groups:
+        return stored._replace(active=resumed(self.runner, stored.active))
 
 
-def best(training: Training, groups: Sequence[Group]) -> LearnedPolicy:
-    """The policy of the run that stands highest."""
-    values = [
-        g.history[-1].values if g.history else np.full(len(g.numbers), np.nan) for g in groups
-    ]
-    place = highest(np.concatenate(values), np.concatenate([g.diverged for g in groups]))
-    group, run = [(group, run) for group in groups for run in range(len(group.numbers))][place]
-    return training.policy(group, run)
+def in_order(groups: Sequence[Group]) -> list[Group]:
+    return sorted(groups, key=lambda group: group.numbers[0])
 
 
-def highest(values: np.ndarray, diverged: np.ndarray) -> int:
-    """The run of highest value among those that have not diverged, if there are any."""
-    return int(np.lexsort((np.nan_to_num(values, nan=-np.inf), ~diverged))[-1])
-
-
-def _blocks(groups: Sequence[Group]) -> int:
-    return sum(len(group.numbers) * group.blocks for group in groups)
+def _count(groups: Sequence[Group]) -> int:
+    return sum(len(group.numbers) for group in groups)

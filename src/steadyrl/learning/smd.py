@@ -9,10 +9,10 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import optax
-from jax.core import Tracer
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array
 
+from ..arrays import is_traced
 from ..errors import SteadyError
 from .learner import require_within
 
@@ -78,7 +78,7 @@ def smd(
     gain = _setting("gain", gain, math.inf)
     meta_gain, decay = _setting("meta_gain", meta_gain, 1), _setting("decay", decay, 0.9999)
     least_gain = _setting("least_gain", least_gain, math.inf)
-    lowest = 0 if isinstance(least_gain, Tracer) else float(least_gain)
+    lowest = 0 if is_traced(least_gain) else float(least_gain)
     most_gain = _setting("most_gain", most_gain, math.inf, lowest)
 
     def init(params: Any) -> MetaDescentState:
@@ -144,7 +144,7 @@ def _setting(name: str, value: Any, high: float, low: float = 0) -> Any:
     if not eqx.is_array(value) or value.shape:
         require_within(low, high, **{name: value})
         return value
-    if not isinstance(value, Tracer):
+    if not is_traced(value):
         require_within(low, high, **{name: float(value.real)})
     return _widened(value.real)
 

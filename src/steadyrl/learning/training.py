@@ -9,7 +9,9 @@ import numpy as np
 
 from ..arrays import select, take
 from ..errors import SteadyError
-from ..model import Model
+from ..networks.distributions import distribution_over
+from ..networks.memory import Memory
+from ..simulation.compiled import CompiledSimulator
 from ..simulation.environment import Environment
 from .compiled import CompiledDriver
 from .driver import Driver, Fault, Runs
@@ -19,6 +21,9 @@ from .host import HostDriver
 from .learner import Diagnostics, Learner, PeriodicLearner
 from .policy import LearnedPolicy
 from .task import Task
+
+# The default learner keeps 10,000 rows of them, several times over.
+_MOST_FEATURES = 10_000
 
 
 class LearningError(SteadyError):
@@ -45,20 +50,22 @@ class Group:
 class Training:
     """A learner, a problem and a number of steps. It holds no state of any run."""
 
-    def __init__(
-        self, model: Any, world: Environment, learner: Learner, steps: int, runs: int
-    ) -> None:
-        self.world = world
-        lanes = world.open(learner.lanes, np.random.SeedSequence(0))
-        features = lanes.view(np.arange(lanes.size)).features.shape[1]
-        remembers = learner.remembers and bool(world.spec.hidden_state)
-        self.task = task = Task.of(world.spec, features, remembers=remembers)
+    def __init__(self, environment: Environment, learner: Learner, steps: int, runs: int) -> None:
+        self.environment, spec = environment, environment.spec
+        features = environment.observer.features(environment.first_observation()).shape[1]
+        if features > _MOST_FEATURES:
+            raise SteadyError(
+                f"{spec.name} has {features:,} features, and `learn` takes at most "
+                f"{_MOST_FEATURES:,}. Sum the observation up in a method `features`."
+            )
+        memory = Memory() if learner.remembers and spec.hidden_state else None
+        self.task = task = Task(spec.objective, distribution_over(spec.actions), features, memory)
         self.driver: Driver = (
-            CompiledDriver(model, learner, task, runs)
-            if isinstance(model, Model)
-            else HostDriver(world, learner, task, lanes.size)
+            CompiledDriver(environment, learner, task, runs)
+            if isinstance(environment, CompiledSimulator)
+            else HostDriver(environment, learner, task)
         )
-        self.chain = None if remembers else ExactEvaluator.of(world)
+        self.chain = None if memory else ExactEvaluator.of(environment)
         self.blocks = max(steps // self.driver.block_steps, 1)
         self.marks = marks(self.blocks, self.driver.block_steps)
         self._period = learner.period if isinstance(learner, PeriodicLearner) else 0
@@ -97,7 +104,8 @@ class Training:
 
     def policy(self, group: Group, place: int) -> LearnedPolicy:
         network = self.driver.network(take(group.networks, place))
-        return LearnedPolicy(self.world, network, self.task.features, self.task.remembers)
+        observer, task = self.environment.observer, self.task
+        return LearnedPolicy(observer, network, task.distribution, task.features, task.memory)
 
     def _snapshot(self, group: Group, found: Diagnostics) -> Snapshot:
         if chain := self.chain:
@@ -119,9 +127,9 @@ class Training:
     def _explain(self, group: Group, fault: Fault) -> LearningError:
         run = group.numbers[fault.run]
         message = (
-            f"Learning on {self.world.spec.name} stopped at step {fault.step:,} of run {run}: "
-            f"{fault.problem}. Mend the model. The error's `policy` is the last good one, from "
-            f"step {group.blocks * self.driver.block_steps:,}."
+            f"Learning on {self.environment.spec.name} stopped at step {fault.step:,} of run "
+            f"{run}: {fault.problem}. Mend the model. The error's `policy` is the last good one, "
+            f"from step {group.blocks * self.driver.block_steps:,}."
         )
         return LearningError(message, run, fault.step, self.policies(group)[fault.run])
 

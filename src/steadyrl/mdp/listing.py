@@ -8,8 +8,9 @@ import numpy as np
 from jaxtyping import Float
 
 from ..approximation.rows import RowIndex, distinct
-from ..simulation.layout import Rows
-from ..simulation.simulator import Simulator, draw_seeds
+from ..layout import Rows
+from ..simulation.noise import draw_seeds
+from ..simulation.simulator import Simulator
 from .transitions import Scenarios, Transitions, expand
 
 # States that are expanded between two checks of the limits.

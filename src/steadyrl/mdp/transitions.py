@@ -10,8 +10,10 @@ from jaxtyping import Bool, Float, Int
 from scipy import sparse
 
 from ..approximation.rows import RowIndex
-from ..simulation.layout import Rows
-from ..simulation.simulator import Seeds, Simulator, Steps
+from ..layout import Rows
+from ..simulation.environment import Steps
+from ..simulation.noise import Seeds
+from ..simulation.simulator import Simulator
 
 Table = Float[np.ndarray, "states actions"]
 ByPair = Float[np.ndarray, "*pairs"]

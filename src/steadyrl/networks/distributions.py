@@ -10,15 +10,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array
 
 from ..arrays import namespace
+from ..spaces import Choice, Space
 
 # The logit of a forbidden action. It is finite, so that 0 × logit is 0.
 _FORBIDDEN = -1e30
-# In half-widths of the action's range: the mean may pass a bound by enough to make the bound
-# itself all but certain, and the deviation keeps clear of 0, where scores are infinite.
-_FURTHEST_MEAN, _LEAST_DEVIATION = 1.5, 0.01
 
 
 @dataclass(frozen=True)
@@ -39,12 +37,6 @@ class Softmax:
         """Room for this many masks and choices."""
         return jnp.zeros((*shape, self.count), bool), jnp.zeros(shape, int)
 
-    def noise(self, key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:
-        return jax.random.uniform(key, shape)
-
-    def host_noise(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-        return rng.random(shape)
-
     def mask(self, outputs: Any, allowed: Any) -> Any:
         return namespace(outputs, allowed).where(allowed, outputs, _FORBIDDEN)
 
@@ -52,11 +44,13 @@ class Softmax:
         weights = namespace(outputs).exp(outputs - outputs.max(-1, keepdims=True))
         return weights / weights.sum(-1, keepdims=True)
 
-    def sample(self, outputs: Any, allowed: Any, noise: Any) -> Any:
+    def sample(self, outputs: Any, allowed: Any, rng: Any) -> Any:
         """Invert the distribution function. Even NaN outputs give an allowed action."""
-        chances = self.probabilities(outputs)
-        below = chances.cumsum(-1) - chances
-        return (np.arange(self.count) * (allowed & ~(below > noise[..., None]))).max(-1)
+        probabilities = self.probabilities(outputs)
+        below = probabilities.cumsum(-1) - probabilities
+        return (np.arange(self.count) * (allowed & ~(below > rng.random((len(outputs), 1))))).max(
+            -1
+        )
 
     def mode(self, outputs: Any) -> Any:
         return outputs.argmax(-1)
@@ -77,8 +71,8 @@ class Softmax:
 
     def fisher(self, outputs: Array, direction: Array) -> Array:
         """The Fisher matrix times a direction p, z p − z (zᵀp)."""
-        chances = self.probabilities(outputs)
-        return chances * (direction - jnp.sum(chances * direction, -1, keepdims=True))
+        probabilities = self.probabilities(outputs)
+        return probabilities * (direction - jnp.sum(probabilities * direction, -1, keepdims=True))
 
     def entropy(self, outputs: Array) -> Array:
         logs = jax.nn.log_softmax(outputs)
@@ -100,6 +94,9 @@ class Gaussian:
     low: tuple[float, ...]
     high: tuple[float, ...]
     shape: tuple[int, ...]
+    # The mean may pass a bound by enough to make the bound itself all but certain.
+    furthest_mean: float = 1.5
+    least_deviation: float = 0.01  # at 0, scores are infinite
 
     @property
     def outputs(self) -> int:
@@ -112,18 +109,12 @@ class Gaussian:
     def blank(self, shape: tuple[int, ...]) -> tuple[Array, Array]:
         return jnp.zeros((*shape, 0), bool), jnp.zeros((*shape, len(self.low)))
 
-    def noise(self, key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:
-        return jax.random.normal(key, (*shape, len(self.low)))
-
-    def host_noise(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-        return rng.standard_normal((*shape, len(self.low)))
-
     def mask(self, outputs: Any, allowed: Any) -> Any:
         return outputs
 
-    def sample(self, outputs: Any, allowed: Any, noise: Any) -> Any:
+    def sample(self, outputs: Any, allowed: Any, rng: Any) -> Any:
         mean, deviation = self._moments(outputs)
-        return mean + deviation * noise
+        return mean + deviation * rng.standard_normal(mean.shape)
 
     def mode(self, outputs: Any) -> Any:
         return self._moments(outputs)[0]
@@ -157,8 +148,14 @@ class Gaussian:
 
     def _moments(self, outputs: Any) -> tuple[Any, Any]:
         tanh, size = namespace(outputs).tanh, len(self.low)
-        mean = _FURTHEST_MEAN * tanh(outputs[..., :size] / _FURTHEST_MEAN)
-        return mean, _LEAST_DEVIATION + (1 + tanh(outputs[..., size:] / 2)) / 2
+        mean = self.furthest_mean * tanh(outputs[..., :size] / self.furthest_mean)
+        return mean, self.least_deviation + (1 + tanh(outputs[..., size:] / 2)) / 2
 
 
 Distribution = Softmax | Gaussian
+
+
+def distribution_over(space: Space) -> Distribution:
+    if isinstance(space, Choice):
+        return Softmax(space.count)
+    return Gaussian(space.low, space.high, space.shape)

@@ -13,7 +13,7 @@ from jaxtyping import Array
 from ..arrays import namespace
 
 # A standardised input is clipped here, so that a rare value cannot saturate every unit.
-_FURTHEST_INPUT = 5.0
+FURTHEST_INPUT = 5.0
 
 
 class Mlp(eqx.Module):
@@ -26,6 +26,7 @@ class Mlp(eqx.Module):
     biases: tuple[Any, ...]
     center: Any = None
     scale: Any = None
+    furthest: float = eqx.field(default=FURTHEST_INPUT, static=True)
 
     @classmethod
     def zeros(cls, sizes: Sequence[int], *, output_bias: bool = True) -> "Mlp":
@@ -36,7 +37,11 @@ class Mlp(eqx.Module):
 
     def __call__(self, inputs: Any) -> Any:
         tanh = namespace(inputs, *self.weights).tanh
-        units = inputs if self.center is None else standardise(inputs, self.center, self.scale)
+        units = (
+            inputs
+            if self.center is None
+            else standardise(inputs, self.center, self.scale, self.furthest)
+        )
         for depth, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
             units = _product(tanh(units) if depth else units, weight)
             units = units if bias is None else units + bias
@@ -48,8 +53,8 @@ def _product(units: Any, weight: Any) -> Any:
     return (units[..., None] * weight).sum(-2) if units.size == len(weight) else units @ weight
 
 
-def standardise(inputs: Any, center: Any, scale: Any) -> Any:
-    return ((inputs - center) / scale).clip(-_FURTHEST_INPUT, _FURTHEST_INPUT)
+def standardise(inputs: Any, center: Any, scale: Any, furthest: float = FURTHEST_INPUT) -> Any:
+    return ((inputs - center) / scale).clip(-furthest, furthest)
 
 
 def flatten(network: Any) -> tuple[Array, Callable[[Array], Any]]:

@@ -6,13 +6,14 @@ import numpy as np
 
 from ..approximation.rows import distinct
 from ..errors import SteadyError
+from ..jobs.job import Job
 from ..mdp.listing import TabularMdp, count_outcomes, find_starts, list_states
 from ..mdp.tabular import Optimum, solve_tabular, tables_kept
-from ..simulation.evaluation import Estimate
-from ..simulation.returns import Returns
-from ..simulation.simulator import Simulator, draw_seeds
-from .job import Job, Plan, Planner, Round
-from .table_policy import table_policy
+from ..simulation.intervals import Estimate, Returns
+from ..simulation.noise import draw_seeds
+from ..simulation.simulator import Simulator
+from .job import Plan, Planner, Round
+from .lavier.table_policy import table_policy
 
 # Draws of `reset` that stand for the first states of a model without `starts`. With 95%
 # confidence, n draws hold any state whose probability is above 3 / n.
@@ -36,7 +37,7 @@ class Exact(Planner):
 
     gigabytes: float = 2.0
 
-    def solve(self, job: Job) -> Plan:
+    def step(self, job: Job, state: None) -> Plan:
         simulator, spec = job.simulator, job.simulator.spec
         if not spec.has_outcomes:
             raise SteadyError(

@@ -7,10 +7,9 @@ from typing import Any, TypeVar
 
 import jax
 import numpy as np
-from jax.core import Tracer
 from jaxtyping import Float
 
-from ..arrays import namespace
+from ..arrays import is_traced, namespace
 from ..errors import SteadyError, require_count
 from ..policy import Policy, View
 
@@ -62,7 +61,7 @@ class GreedyPolicy(Policy):
             )
         if time is None or limit is None:
             return 0
-        if isinstance(time, Tracer):
+        if is_traced(time) or np.ndim(time):  # from a rollout
             return time
         require_count("time", time, least=0)
         if time >= limit:

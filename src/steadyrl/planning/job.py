@@ -1,91 +1,15 @@
-"""What a planner is given, and what it hands back."""
+"""What a planner is, and what it hands back."""
 
-import math
-from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
-from numbers import Real
-from typing import Any, NamedTuple
+from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 
-from ..errors import SteadyError, as_count
-from ..jobs.progress import Progress, Reporter
+from ..jobs.job import Job, Solver
 from ..policy import Policy
-from ..simulation.evaluation import Estimate
-from ..simulation.simulator import Simulator
-from ..storage.checkpoints import Checkpointer
+from ..simulation.intervals import Estimate
+from ..spec import provides
 from .greedy_policy import GreedyPolicy
-
-
-@dataclass(frozen=True, kw_only=True)
-class Budget:
-    """A limit on planning, final evaluation included. Whichever runs out first ends it.
-
-    None and infinity both mean no limit.
-    """
-
-    seconds: float | None = None
-    calls: int | None = None
-
-    def __post_init__(self) -> None:
-        for name in ("seconds", "calls"):
-            if isinstance(limit := getattr(self, name), Real) and limit == math.inf:
-                object.__setattr__(self, name, None)
-        if self.calls is not None:
-            object.__setattr__(self, "calls", as_count("A budget's calls", self.calls))
-        if self.seconds is not None and not (isinstance(self.seconds, Real) and self.seconds > 0):
-            raise SteadyError(f"A budget's seconds must be positive, not {self.seconds!r}.")
-
-
-class Checkpoint(NamedTuple):
-    """A checkpoint of planning."""
-
-    calls: int = 0
-    seconds: float = 0.0
-    state: Any = None
-
-
-@dataclass(frozen=True)
-class Job:
-    """One call of `plan`."""
-
-    simulator: Simulator
-    seed: int
-    budget: Budget
-    reporter: Reporter | None
-    checkpointer: Checkpointer
-    acting: Callable[[GreedyPolicy], Policy]  # from a planned policy to one for the user's model
-    started: float  # on the simulator's clock
-    resumed: Any  # the state that an earlier process kept last, or None
-
-    def keep(self, state: Any, best: GreedyPolicy | None) -> None:
-        """Mark a point from which the job can go on, given only `state` as `resumed`."""
-        standing = Checkpoint(self.simulator.calls, self.seconds, state)
-        self.checkpointer.keep(standing, best and self.acting(best))
-
-    @property
-    def seconds(self) -> float:
-        return self.simulator.clock() - self.started
-
-    @property
-    def calls_left(self) -> float:
-        return (self.budget.calls or math.inf) - self.simulator.calls
-
-    @property
-    def seconds_left(self) -> float:
-        return (self.budget.seconds or math.inf) - self.seconds
-
-    def seeds(self, *purpose: int) -> np.random.SeedSequence:
-        """Randomness that depends only on the job's seed and on `purpose`."""
-        return np.random.SeedSequence((self.seed, 1), spawn_key=purpose)
-
-    def rng(self, *purpose: int) -> np.random.Generator:
-        return np.random.default_rng(self.seeds(*purpose))
-
-    def report(self, activity: str, value: float | None = None) -> None:
-        if self.reporter is not None:
-            self.reporter(Progress(activity, self.simulator.calls, value=value))
 
 
 @dataclass(frozen=True)
@@ -129,8 +53,32 @@ class Plan:
     bound: float | None = None  # Theorem 1's bound on the loss, only where its assumptions hold
 
 
-class Planner(ABC):
-    """A method for `plan`: a frozen dataclass of settings, and `solve`."""
+@dataclass(frozen=True)
+class Planner(Solver):
+    """A method for `plan`: its settings, and steps of which the last gives a `Plan`.
 
-    @abstractmethod
-    def solve(self, job: Job) -> Plan: ...
+    Any other state has a `policy`, which is the best so far or None.
+    """
+
+    def finished(self, state: Any) -> bool:
+        return isinstance(state, Plan)
+
+    def policy(self, job: Job, state: Any) -> Policy | None:
+        if state.policy is None or not recasts(job.model):
+            return state.policy
+        return job.model.acting_policy(state.policy)
+
+    def restored(self, job: Job, stored: Any) -> Any:
+        # A sample of calls confirms neither a value that is called exact, nor a user's functions.
+        exact = isinstance(stored, Plan) and stored.value and not job.environment.fingerprint()
+        functions = any(callable(getattr(self, field.name)) for field in fields(self))
+        return None if exact or functions else stored
+
+
+def recasts(model: Any) -> bool:
+    """Whether the model is planned in another form, as a POMDP is over its beliefs.
+
+    Such a model has `planning_model()`, which gives a model with the same optimal value, and
+    `acting_policy(planned)`, which turns a policy for that model into one for itself.
+    """
+    return provides(model, "planning_model")

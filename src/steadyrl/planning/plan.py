@@ -1,32 +1,21 @@
 """`plan`: run a planner on a model, then measure its policy."""
 
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
-from ..errors import SteadyError, as_count, require_count
+from ..errors import SteadyError, as_count
+from ..jobs.job import Budget, start_job
 from ..jobs.progress import Reporter
-from ..parallel import worker_pool
-from ..policy import Policy
 from ..simulation.environments import environment_of
-from ..simulation.evaluation import Estimate
-from ..simulation.managed import managed
 from ..simulation.simulator import Simulator
-from ..spec import provides
-from ..storage.checkpoints import Out, keeping
-from ..storage.saving import Folder, plain
-from .greedy_policy import GreedyPolicy
-from .job import Budget, Checkpoint, Extrapolation, Job, Plan, Planner
+from ..storage.checkpoints import Out
+from ..storage.saving import Folder
+from .job import Plan, Planner, recasts
 from .lavier.planner import Lavier
-from .measuring import measure
+from .measuring import extrapolation, measure
 from .result import PlanResult
 
-
-class Measured(NamedTuple):
-    """The last checkpoint of a job."""
-
-    found: Plan
-    value: Estimate
-    extrapolation: Extrapolation | None
+# Planning holds tens of thousands of states at once.
+_MOST_NUMBERS = 2000
 
 
 def plan(
@@ -56,66 +45,42 @@ def plan(
         raise SteadyError(f"method must be a planner, such as steadyrl.Lavier(), not {method!r}.")
     if not isinstance(budget, Budget | None):
         raise SteadyError("Say what the budget counts: Budget(seconds=...) or Budget(calls=...).")
-    require_count("seed", seed, least=0)
     if evaluation_steps is not None:
         evaluation_steps = as_count("evaluation_steps", evaluation_steps)
-    simulator, budget = plannable(model), budget or Budget()
-    settings = plain({"seed": seed, "budget": budget, "evaluation_steps": evaluation_steps})
-    with (
-        worker_pool(workers) as executor,
-        keeping(out, model, method, **settings) as checkpointer,
-        managed(simulator, executor, checkpointer.journal) as simulator,
-    ):
-        simulator.calls, seconds, state = checkpointer.resume(simulator) or Checkpoint()
-        acting, started = partial(_acting, model), simulator.clock() - seconds
-        job = Job(simulator, seed, budget, progress, checkpointer, acting, started, state)
-        result = _result(job, model, method, _measured(job, method, evaluation_steps))
-        checkpointer.finish(result)
+    with start_job(
+        model,
+        plannable(model),
+        method,
+        seed=seed,
+        budget=budget or Budget(),
+        progress=progress,
+        out=out,
+        workers=workers,
+        evaluation_steps=evaluation_steps,
+    ) as job:
+        found: Plan = job.run(method)
+        job.report("measuring the policy")
+        value, visits = measure(job, found, evaluation_steps)
+        own = slice(0 if recasts(model) else None)
+        result = PlanResult(
+            policy=method.policy(job, found),  # type: ignore[arg-type]
+            value=value,
+            extrapolation=extrapolation(found.policy, visits),
+            samples=job.simulator.calls,
+            seconds=job.seconds,
+            history=found.history,
+            model=model,
+            method=method,
+            seed=seed,
+            resumed=job.resumed,
+            examples=(visits.observations[own], visits.age[own]),
+            greedy=found.policy,
+            visits=visits,
+            stopped=found.stopped,
+            bound=found.bound,
+        )
+        job.finish(result)
     return result
-
-
-def _measured(job: Job, method: Planner, steps: int | None) -> Measured:
-    """Solve and measure, or do whichever of them an earlier process left undone."""
-    if isinstance(found := job.resumed, Measured):
-        return found
-    if not isinstance(found, Plan):
-        found = method.solve(job)
-        job.keep(found, found.policy)
-    job.report("measuring the policy")
-    measured = Measured(found, *measure(job, found, steps))
-    job.keep(measured, found.policy)
-    return measured
-
-
-def _acting(model: Any, planned: GreedyPolicy) -> Policy:
-    return model.acting_policy(planned) if recasts(model) else planned
-
-
-def _result(job: Job, model: Any, method: Planner, measured: Measured) -> PlanResult:
-    found, value, extrapolation = measured
-    return PlanResult(
-        policy=job.acting(found.policy),
-        greedy=found.policy,
-        value=value,
-        samples=job.simulator.calls,
-        seconds=job.seconds,
-        history=found.history,
-        model=model,
-        method=method,
-        seed=job.seed,
-        stopped=found.stopped,
-        bound=found.bound,
-        extrapolation=extrapolation,
-    )
-
-
-def recasts(model: Any) -> bool:
-    """Whether the model is planned in another form, as a POMDP is over its beliefs.
-
-    Such a model has `planning_model()`, which gives a model with the same optimal value, and
-    `acting_policy(planned)`, which turns a policy for that model into one for itself.
-    """
-    return provides(model, "planning_model")
 
 
 def plannable(model: Any) -> Simulator:
@@ -131,6 +96,11 @@ def plannable(model: Any) -> Simulator:
             f"{spec.name} has continuous actions, and `plan` needs a finite set. Discretise: "
             "set num_actions = 11, say, and have `step` look its action up in "
             "linspace(low, high, 11). Or use `learn`."
+        )
+    if environment.layout.width > _MOST_NUMBERS:
+        raise SteadyError(
+            f"A state of {spec.name} has {environment.layout.width:,} numbers, and `plan` takes at "
+            f"most {_MOST_NUMBERS:,}. Use `learn`, or keep in the state only what changes."
         )
     if spec.hidden_state is None:
         raise SteadyError(

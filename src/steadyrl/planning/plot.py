@@ -1,38 +1,32 @@
 """The figure of a planning result."""
 
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps, rc_context
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from ..simulation.simulator import Simulator, draw_seeds
-from .greedy_policy import GreedyPolicy
-from .lavier.exploration import EpsilonGreedy, visit
+from ..jobs.figure import Figure
+from ..policy import Observer
+from ..simulation.rollout import Trajectory
 
-if TYPE_CHECKING:
-    from .result import PlanResult
-
-# The slice shows about this many states, from rollouts this long if the objective sets no limit.
-_POINTS, _STEPS = 4000, 100
 _MOST_LABELS = 12
 
 
-def plot_plan(result: "PlanResult") -> Figure:
+def plot_plan(result: Any) -> Figure:
     # Names of states and actions are the user's text, not formulas.
     with rc_context({"text.parse_math": False}):
         figure = Figure(figsize=(13, 3.8), layout="constrained")
         values, norms, actions = figure.subplots(1, 3)
         _plot_values(values, result)
         _plot_norms(norms, result)
-        _plot_slice(actions, result.greedy)
+        _plot_slice(actions, result.greedy.observer, result.visits)
     return figure
 
 
-def _plot_values(axes: Axes, result: "PlanResult") -> None:
+def _plot_values(axes: Axes, result: Any) -> None:
     for number, past in enumerate(result.history, 1):
         if past.value is not None:
             face = "C0" if past.kept else "white"
@@ -45,7 +39,7 @@ def _plot_values(axes: Axes, result: "PlanResult") -> None:
     axes.legend()
 
 
-def _plot_norms(axes: Axes, result: "PlanResult") -> None:
+def _plot_norms(axes: Axes, result: Any) -> None:
     rounds = [(n, r.extrapolation) for n, r in enumerate(result.history, 1) if r.extrapolation]
     axes.axhline(1, color="grey", linewidth=1, label="pure interpolation")
     for field, label in (("largest", "largest"), ("high", "99th percentile"), ("mean", "mean")):
@@ -59,35 +53,23 @@ def _plot_norms(axes: Axes, result: "PlanResult") -> None:
     axes.legend()
 
 
-def _number_rounds(axes: Axes, result: "PlanResult") -> None:
+def _number_rounds(axes: Axes, result: Any) -> None:
     axes.set_xlim(0.5, len(result.history) + 0.5)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
 
 
-def _plot_slice(axes: Axes, policy: GreedyPolicy) -> None:
+def _plot_slice(axes: Axes, observer: Observer, visits: Trajectory) -> None:
     """The actions in states that the policy meets, over the two parts that best tell them."""
-    simulator = policy.observer
-    assert isinstance(simulator, Simulator)
-    rng, objective = np.random.default_rng(0), simulator.spec.objective
-    staged = objective.staged
-    steps = objective.limit or _STEPS
-    starts = simulator.reset(draw_seeds(rng, max(_POINTS // steps, 8)))
-    seen, taken = [], []
-    for stage, states in enumerate(
-        visit(simulator, EpsilonGreedy(policy), starts, min(steps, _POINTS), rng)
-    ):
-        view = simulator.view(states)
-        seen.append(np.column_stack([np.full(len(states), stage * staged), view.observations]))
-        taken.append(policy.decide(view, states[:, :0], stage * staged, None)[0])
-    points, actions = np.vstack(seen), np.concatenate(taken)
-    names = ["stage", *simulator.observation_layout.names, "action"]
+    stages, actions = visits.age * observer.spec.objective.staged, visits.actions
+    points = np.column_stack([stages, visits.observations])
+    names = ["stage", *observer.layout.names, "action"]
     points = np.column_stack([points, actions])
     across, up = [*sorted(_telling(points[:, :-1], actions)[:2]), -1, -1][:2]
     used = np.unique(actions)
     colours = colormaps["viridis"](np.linspace(0, 0.9, len(used)))
     axes.scatter(points[:, across], points[:, up], 12, colours[np.searchsorted(used, actions)])
     shown = np.unique(np.linspace(0, len(used) - 1, _MOST_LABELS).round().astype(int))
-    labels = [str(simulator.spec.action_values[action]) for action in used[shown]]
+    labels = [str(observer.spec.actions.labels[action]) for action in used[shown]]
     patches = [Patch(color=colour) for colour in colours[shown]]
     axes.legend(patches, labels, title="action", loc="center left", bbox_to_anchor=(1, 0.5))
     axes.set(title="Policy in the states that it meets", xlabel=names[across], ylabel=names[up])

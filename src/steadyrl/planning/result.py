@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from ..jobs.result import Result
+from ..simulation.rollout import Trajectory
 from .greedy_policy import GreedyPolicy
 from .job import Extrapolation
 
@@ -16,6 +17,7 @@ class PlanResult(Result):
     """A planned policy. `history` holds one `Round` for each round."""
 
     greedy: GreedyPolicy = field(repr=False)  # `policy` itself, unless the model was recast
+    visits: Trajectory = field(repr=False)  # some of that one's steps
     stopped: str  # why planning ended
     extrapolation: Extrapolation | None  # along the policy's own trajectories
     bound: float | None = None  # Theorem 1's bound on the loss, where its assumptions hold

@@ -3,7 +3,7 @@
 import numpy as np
 from jaxtyping import Float
 
-from .layout import Rows
+from ..layout import Rows
 
 # A check makes thousands of comparisons. At this many standard errors, none fails by chance.
 _ERRORS = 6.0
@@ -14,34 +14,34 @@ _MOST_COUNTED = 200
 
 
 def disagreement(
-    drawn: Rows, listed: Rows, chances: Float[np.ndarray, " listed"], names: list[str]
+    drawn: Rows, listed: Rows, probabilities: Float[np.ndarray, " listed"], names: list[str]
 ) -> str | None:
     """How the draws depart from the listed rows, in words, or None if they do not.
 
     Means and spreads are always compared. Frequencies are compared only where most draws are
     among the listed rows, which they are not if those are the nodes of a quadrature.
     """
-    if words := mean_disagreement(drawn, listed, chances, names):
+    if words := mean_disagreement(drawn, listed, probabilities, names):
         return words
-    centre, size = chances @ listed, np.abs(listed).max(0)
+    centre, size = probabilities @ listed, np.abs(listed).max(0)
     rows = np.unique(listed, axis=0)
     if len(rows) <= _MOST_COUNTED:
         hits, places = (_matches(some, rows, size) for some in (drawn, listed))
         counted = hits.any(1).mean() > 0.5
-        if counted and (found := _departure(hits, places, chances, np.ones(len(rows)))):
+        if counted and (found := _departure(hits, places, probabilities, np.ones(len(rows)))):
             return f"an outcome listed with probability {found[2]:.3g} has {found[1]:.3g}"
     if found := _departure(
-        (drawn - centre) ** 2, (listed - centre) ** 2, chances, _ROUNDING * size**2
+        (drawn - centre) ** 2, (listed - centre) ** 2, probabilities, _ROUNDING * size**2
     ):
         return f"the variance of {names[found[0]]} is {found[1]:.4g}, not {found[2]:.4g}"
     return None
 
 
 def mean_disagreement(
-    drawn: Rows, listed: Rows, chances: Float[np.ndarray, " listed"], names: list[str]
+    drawn: Rows, listed: Rows, probabilities: Float[np.ndarray, " listed"], names: list[str]
 ) -> str | None:
     """`disagreement`, for the means alone."""
-    if found := _departure(drawn, listed, chances, np.abs(listed).max(0)):
+    if found := _departure(drawn, listed, probabilities, np.abs(listed).max(0)):
         return f"the mean of {names[found[0]]} is {found[1]:.4g}, not {found[2]:.4g}"
     return None
 
@@ -53,11 +53,11 @@ def _matches(some: Rows, rows: Rows, size: np.ndarray) -> np.ndarray:
 
 
 def _departure(
-    drawn: Rows, listed: Rows, chances: np.ndarray, size: np.ndarray
+    drawn: Rows, listed: Rows, probabilities: np.ndarray, size: np.ndarray
 ) -> tuple[int, float, float] | None:
     """The first column whose drawn mean is too far from its listed mean, and those two."""
-    mean, expected = drawn.mean(0), chances @ listed
-    variance = np.maximum(drawn.var(0), chances @ (listed - expected) ** 2)
+    mean, expected = drawn.mean(0), probabilities @ listed
+    variance = np.maximum(drawn.var(0), probabilities @ (listed - expected) ** 2)
     far = np.abs(mean - expected) > _ERRORS * np.sqrt(variance / len(drawn)) + _ROUNDING * size
     column = int(far.argmax())
     return (column, mean[column], expected[column]) if far.any() else None

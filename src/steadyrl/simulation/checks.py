@@ -2,20 +2,20 @@
 
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from ..errors import SteadyError
-from ..policy import View
+from ..layout import Rows
 from ..spec import provides
 from .agreement import disagreement, mean_disagreement
-from .environment import Environment
+from .environment import Environment, Steps
 from .host import HostSimulator
-from .layout import Rows
-from .rollouts import random_actions
-from .simulator import SimulatedLanes, Simulator, Steps, draw_seeds
+from .noise import draw_seeds
+from .rollout import Trajectory, sample_steps
+from .rules import Uniform
+from .simulator import Simulator
 
 # The trial run: enough to get well away from the first states, and quick even in plain Python.
 _LANES, _STEPS = 64, 300
@@ -25,46 +25,34 @@ _PAIRS, _DRAWS = 24, 4096
 _BATCH, _TIMED_SECONDS = 4096, 0.3
 
 
-class Finding(NamedTuple):
+class Check(NamedTuple):
     topic: str
     passed: bool
     text: str
 
 
-@dataclass(frozen=True)
-class _Trial:
-    """Steps under random allowed actions, one to a row."""
-
-    observations: Rows
-    allowed: np.ndarray
-    actions: np.ndarray
-    rewards: np.ndarray
-    ended: np.ndarray
-    states: Rows  # the observations again, for a world that does not show its states
-
-
-def check(environment: Environment, seed: int) -> Iterator[Finding]:
+def check(environment: Environment, seed: int) -> Iterator[Check]:
     """One finding for each topic that applies. A model that cannot be run gets no further ones."""
     yield _found("Shapes", _shapes, environment)
     try:
         began, trial = time.perf_counter(), _run(environment, seed)
     except SteadyError as error:
-        yield Finding("Steps", False, str(error))
+        yield Check("Steps", False, str(error))
         return
     rate = len(trial.rewards) / (time.perf_counter() - began)
-    yield Finding("Steps", True, _steps(trial))
+    yield Check("Steps", True, _steps(trial))
     yield _found("Seeds", _seeds, environment, trial, seed)
     if environment.spec.num_actions:
-        yield Finding("Masks", True, _masks(environment, trial))
+        yield Check("Masks", True, _masks(environment, trial))
     if isinstance(environment, Simulator):
         yield from _simulator_findings(environment, trial, np.random.default_rng(seed))
     else:
-        yield Finding("Speed", True, f"{rate:,.0f} steps a second.")
+        yield Check("Speed", True, f"{rate:,.0f} steps a second.")
 
 
 def _simulator_findings(
-    simulator: Simulator, trial: _Trial, rng: np.random.Generator
-) -> Iterator[Finding]:
+    simulator: Simulator, trial: Trajectory, rng: np.random.Generator
+) -> Iterator[Check]:
     spec = simulator.spec
     batched = isinstance(simulator, HostSimulator) and provides(simulator.model, "step_batch")
     for topic, applies, test in [
@@ -78,40 +66,24 @@ def _simulator_findings(
             yield _found(topic, test, simulator, trial, rng)
 
 
-def _found(topic: str, test: Callable[..., str], *arguments: object) -> Finding:
+def _found(topic: str, test: Callable[..., str], *arguments: object) -> Check:
     try:
-        return Finding(topic, True, test(*arguments))
+        return Check(topic, True, test(*arguments))
     except SteadyError as error:
-        return Finding(topic, False, str(error))
+        return Check(topic, False, str(error))
 
 
-def _run(environment: Environment, seed: int) -> _Trial:
-    lanes, rng = environment.open(_LANES, np.random.SeedSequence(seed)), np.random.default_rng(seed)
-    every, ages, ticks = np.arange(lanes.size), np.zeros(lanes.size, int), []
-    for _ in range(_STEPS):
-        view = lanes.view(every)
-        states = lanes.states.copy() if isinstance(lanes, SimulatedLanes) else view.observations
-        actions = _random_actions(environment, view, rng)
-        rewards, terminated, truncated = lanes.step(every, actions)
-        ages += 1
-        ended = terminated | truncated | (ages == environment.spec.objective.limit)
-        ticks.append((view.observations, view.allowed, actions, rewards, ended, states))
-        if ended.any():
-            lanes.restart(every[ended])
-            ages[ended] = 0
-    return _Trial(*map(np.concatenate, zip(*ticks, strict=True)))
-
-
-def _random_actions(environment: Environment, view: View, rng: np.random.Generator) -> np.ndarray:
-    if environment.spec.action_bounds is None:
-        return random_actions(view.allowed, rng)
-    low, high = environment.spec.action_bounds
-    return rng.uniform(low, high, (len(view.allowed), *low.shape))
+def _run(environment: Environment, seed: int) -> Trajectory:
+    """Steps under random allowed actions, one to a row."""
+    policy, noise = Uniform(environment.spec.actions), np.random.SeedSequence(seed)
+    trial = sample_steps(environment, policy, noise, _LANES * _STEPS, lanes=_LANES, sample=True)
+    environment.observer.view(trial.observations, trial.allowed)  # checks the features
+    return trial
 
 
 def _shapes(environment: Environment) -> str:
     spec, layout = environment.spec, environment.observation_layout
-    features = environment.describe(layout.gather([layout.example]))[0].shape[1]
+    features = environment.observer.features(layout.gather([layout.example])).shape[1]
     count = spec.num_actions
     actions = f"There are {count} actions." if count else "Actions are continuous."
     names = layout.names if layout.width <= 8 else [*layout.names[:6], "…", layout.names[-1]]
@@ -121,7 +93,7 @@ def _shapes(environment: Environment) -> str:
     )
 
 
-def _steps(trial: _Trial) -> str:
+def _steps(trial: Trajectory) -> str:
     rewards, endings = trial.rewards, trial.ended.sum()
     ended = f"{endings:,} episodes ended" if endings else "No episode ended"
     return (
@@ -130,9 +102,12 @@ def _steps(trial: _Trial) -> str:
     )
 
 
-def _seeds(environment: Environment, trial: _Trial, seed: int) -> str:
+def _seeds(environment: Environment, trial: Trajectory, seed: int) -> str:
     again = _run(environment, seed)
-    if not (np.array_equal(trial.states, again.states) and (trial.rewards == again.rewards).all()):
+    if not (
+        np.array_equal(trial.observations, again.observations)
+        and (trial.rewards == again.rewards).all()
+    ):
         raise SteadyError(
             "The same seed gave different steps. Draw all random numbers from the generator that "
             "the model is given, and keep everything that changes in the state."
@@ -140,16 +115,16 @@ def _seeds(environment: Environment, trial: _Trial, seed: int) -> str:
     return "The same seed gives the same steps."
 
 
-def _masks(environment: Environment, trial: _Trial) -> str:
+def _masks(environment: Environment, trial: Trajectory) -> str:
     if trial.allowed.all():
         return "Every action was allowed everywhere."
     counts = trial.allowed.sum(1)
-    never = [str(environment.spec.action_values[a]) for a in np.flatnonzero(~trial.allowed.any(0))]
+    never = [str(environment.spec.actions.labels[a]) for a in np.flatnonzero(~trial.allowed.any(0))]
     unseen = f" These were never allowed: {', '.join(never)}." if never else ""
     return f"From {counts.min()} to {counts.max()} actions were allowed in each state.{unseen}"
 
 
-def _pairs(trial: _Trial, rng: np.random.Generator) -> Iterator[tuple[Rows, np.ndarray]]:
+def _pairs(trial: Trajectory, rng: np.random.Generator) -> Iterator[tuple[Rows, np.ndarray]]:
     """Different state-action pairs of the trial, so that rare ones count as much as common ones."""
     pairs = np.column_stack([trial.states, trial.actions.reshape(len(trial.states), -1)])
     for row in rng.permutation(np.unique(pairs, axis=0, return_index=True)[1])[:_PAIRS]:
@@ -157,22 +132,22 @@ def _pairs(trial: _Trial, rng: np.random.Generator) -> Iterator[tuple[Rows, np.n
 
 
 def _step_disagreement(
-    simulator: Simulator, drawn: Steps, listed: Steps, chances: np.ndarray
+    simulator: Simulator, drawn: Steps, listed: Steps, probabilities: np.ndarray
 ) -> str | None:
     # A listed reward may be the mean of a noisy one, so only the means of rewards must agree.
     rewards = mean_disagreement(
-        drawn.rewards[:, None], listed.rewards[:, None], chances, ["the reward"]
+        drawn.rewards[:, None], listed.rewards[:, None], probabilities, ["the reward"]
     )
     names = [*simulator.layout.names, "terminated", "truncated"]
     drawn_rows, listed_rows = (np.column_stack([s[0], *s[2:]]) for s in (drawn, listed))
-    return rewards or disagreement(drawn_rows, listed_rows, chances, names)
+    return rewards or disagreement(drawn_rows, listed_rows, probabilities, names)
 
 
-def _outcomes(simulator: Simulator, trial: _Trial, rng: np.random.Generator) -> str:
+def _outcomes(simulator: Simulator, trial: Trajectory, rng: np.random.Generator) -> str:
     for state, action in _pairs(trial, rng):
-        listed, chances = simulator.outcomes(state, action)
+        listed, probabilities = simulator.outcomes(state, action)
         drawn = simulator.branch(draw_seeds(rng, _DRAWS), state, action)
-        if found := _step_disagreement(simulator, _only(drawn), _only(listed), chances[0]):
+        if found := _step_disagreement(simulator, _only(drawn), _only(listed), probabilities[0]):
             raise SteadyError(
                 f"{simulator.name_step(state[0], action[0])} does not step as `outcomes` says: "
                 f"{found}."
@@ -180,28 +155,28 @@ def _outcomes(simulator: Simulator, trial: _Trial, rng: np.random.Generator) -> 
     return "It agrees with `step`."
 
 
-def _starts(simulator: Simulator, trial: _Trial, rng: np.random.Generator) -> str:
+def _starts(simulator: Simulator, trial: Trajectory, rng: np.random.Generator) -> str:
     drawn = simulator.reset(draw_seeds(rng, _DRAWS))
     if found := disagreement(drawn, *simulator.starts(), simulator.layout.names):
         raise SteadyError(f"`reset` does not draw as `starts` says: {found}.")
     return "It agrees with `reset`."
 
 
-def _sampled_states(simulator: Simulator, trial: _Trial, rng: np.random.Generator) -> str:
+def _sampled_states(simulator: Simulator, trial: Trajectory, rng: np.random.Generator) -> str:
     states = simulator.sample(draw_seeds(rng, _DRAWS))
-    actions = _random_actions(simulator, simulator.view(states), rng)
+    actions = simulator.spec.actions.sample(simulator.view(states).allowed, rng)
     simulator.step(draw_seeds(rng, _DRAWS), states, actions)
     return f"Steps from {_DRAWS:,} of its states were finite."
 
 
-def _batches(simulator: Simulator, trial: _Trial, rng: np.random.Generator) -> str:
+def _batches(simulator: Simulator, trial: Trajectory, rng: np.random.Generator) -> str:
     # The simulator compares the two forms in every batch.
     for rows in rng.integers(len(trial.states), size=(_PAIRS, _LANES)):
         simulator.branch(draw_seeds(rng, _LANES), trial.states[rows], trial.actions[rows])
     return "It agrees with `step`."
 
 
-def _speed(simulator: Simulator, trial: _Trial, rng: np.random.Generator) -> str:
+def _speed(simulator: Simulator, trial: Trajectory, rng: np.random.Generator) -> str:
     rows = rng.integers(len(trial.states), size=_BATCH)
     batch = draw_seeds(rng, _BATCH), trial.states[rows], trial.actions[rows]
     began, steps = time.perf_counter(), 0

@@ -1,158 +1,308 @@
-"""The simulator of a JAX model."""
+"""A JAX model: traced once, then run inside compiled loops or in compiled batches."""
 
-from collections.abc import Callable
-from functools import partial
+import hashlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .. import spec
+from ..arrays import fitting, in_fixed_sizes, is_traced, padded, select
 from ..errors import SteadyError
+from ..layout import Layout, Rows
 from ..model import Model, Step
-from ..policy import View
-from ..spec import ModelSpec
-from .layout import Layout, Rows
-from .simulator import Seeds, Simulator, Steps
-from .splitting import Fixed, Split
-from .tracing import cast_like, example_action, explain_tracing, typed_step, zeros_of
+from ..policy import Observer, View
+from ..spec import ModelSpec, as_outcomes, as_step, check_mask_shape, provides
+from .environment import Steps
+from .noise import Seeds, as_key, outside_noise
+from .simulator import Simulator
+from .tracing import Traced
 
-# Every call has one of these sizes, so that a function compiles at most twice. The small one
-# costs little more than a call's overhead; the large one still fits a CPU's cache.
-_SMALL, _LARGE = 512, 8192
-# `branch` runs this many seeds at once. Noise that ignores the state is drawn once for each.
-_SEEDS = 32
+_NEEDS_CONCRETE_VALUES = (
+    jax.errors.ConcretizationTypeError,
+    jax.errors.TracerArrayConversionError,
+    jax.errors.TracerIntegerConversionError,
+    jax.errors.NonConcreteBooleanIndexError,
+)
+# `branch` runs so many seeds on so many pairs at once. Noise that ignores the state is drawn once.
+_SEEDS, _PAIRS = 32, 128
+_LISTED_PAIRS = 512
+# Nominal seconds that a compiled rollout spends on a step, besides the model's and the policy's.
+_LOOP_SECONDS = 1e-8
+_SEED = np.zeros(2, np.uint32)
+_STATIC = {"static": True}
+
+
+@dataclass(frozen=True)
+class _Source:
+    """The user's own model, for pickling and for its NumPy methods. No program depends on it."""
+
+    model: Any = field(compare=False)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class CompiledObserver(Observer):
+    """A method is None where the model leaves it at its default."""
+
+    describe: Traced | None
+    permit: Traced | None
+    reward: Traced | None  # of a step from an observation, if that is the state
+    spec: ModelSpec = field(metadata=_STATIC)
+    layout: Layout = field(metadata=_STATIC)
+    source: _Source = field(metadata=_STATIC)
+
+    traceable = True
+
+    @property
+    def model(self) -> Model:
+        return self.source.model
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _observer_of, (self.model,)
+
+    def features(self, observations: Any) -> Any:
+        if not isinstance(observations, np.ndarray):
+            return jax.vmap(self.describe or _flattened)(observations)
+        if self.describe is None:
+            return observations
+        return _on_host(self.describe, self.layout.unpack(observations)).astype(float)
+
+    def allowed(self, observations: Any) -> Any:
+        traced = not isinstance(observations, np.ndarray)
+        if self.permit is None:
+            shape = len(jax.tree.leaves(observations)[0]), self.spec.num_actions
+            return (jnp if traced else np).ones(shape, bool)
+        if traced:
+            return jax.vmap(self.permit)(observations)
+        return _on_host(self.permit, self.layout.unpack(observations))
+
+    def stop_rewards(self, view: View, stops: np.ndarray) -> Any:
+        states, allowed = self.layout.unpack(view.observations), view.allowed & stops
+        if not isinstance(view.observations, np.ndarray):
+            return _stop_rewards(self, (states, allowed))
+        if not allowed.any():
+            return np.full(allowed.shape, -np.inf)
+        return in_fixed_sizes(partial(_stop_rewards, self), (states, allowed)).astype(float)
+
+    def view(self, observations: Any, allowed: Any = None) -> View:
+        if isinstance(observations, np.ndarray):
+            return super().view(observations, allowed)
+        with jax.enable_x64():
+            rows = jax.vmap(_flattened)(observations)
+        allowed = self.allowed(observations) if allowed is None else allowed
+        return View(rows, self.features(observations), allowed)  # type: ignore[arg-type]
+
+    def read(self, observations: Any) -> View:
+        layout = self.layout
+        if is_traced(observations):
+            return self.view(jax.tree.map(_cast_batch, observations, layout.example))
+        # Round to the model's precision, so that 0.1 finds the state that float32 calls 0.1.
+        return self.view(layout.pack(layout.unpack(layout.read(observations))))
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class TracedEnv:
+    """A model's `VectorEnv` inside a trace."""
+
+    start: Traced
+    move: Traced
+    see: Traced | None
+    permit: Traced | None
+    num_actions: int = field(metadata=_STATIC)
+
+    def reset(self, seeds: Seeds) -> Any:
+        return jax.vmap(self.start)(seeds)
+
+    def restart(self, ended: Any, seeds: Seeds, states: Any) -> Any:
+        return select(ended, self.reset(seeds), states)
+
+    def observe(self, states: Any) -> Any:
+        return jax.vmap(self.see)(states) if self.see else states
+
+    def allowed(self, states: Any, observations: Any) -> Any:
+        if self.permit is None:
+            return jnp.ones((len(jax.tree.leaves(states)[0]), self.num_actions), bool)
+        return jax.vmap(self.permit)(observations)
+
+    def step(self, seeds: Seeds, states: Any, actions: Any) -> Steps:
+        wanted = self.move.program.jaxpr.in_avals[-1]
+        return Steps(*jax.vmap(self.move)(seeds, states, _cast_batch(actions, wanted)))
 
 
 class CompiledSimulator(Simulator):
-    """Runs a `Model` in compiled batches, in the precision that the user wrote it in."""
+    """Runs a `Model` in the precision that the user wrote it in."""
 
     speed = 1e7
 
     def __init__(self, model: Model) -> None:
         self.model, self.spec = model, ModelSpec.of(model)
-        self._arrays, self._fixed, example = Split.of(model)
-        self._action = example_action(self.spec)
-        self.layout = self.observation_layout = Layout(example)
+        self._model, self._action = jax.tree.map(_on_device, model), self.spec.actions.example()
+        state, start, move = self._dynamics()
+        seen, see = state, None
         if self.spec.observes:
-            seen = jax.eval_shape(partial(_observe, self._fixed.join(self._arrays)), example)
-            self.observation_layout = Layout(zeros_of(seen))
-        self._plain = not any(spec.provides(model, name) for name in ("features", "allowed"))
+            see, shapes = self._trace(_observe, state)
+            seen = _zeros(shapes)
+        describe, permit = (
+            self._trace(method, seen)[0] if provides(model, name) else None
+            for name, method in (("features", _features), ("allowed", _allowed))
+        )
+        self.layout = Layout(state)
+        self.traced = TracedEnv(start, move, see, permit, self.spec.num_actions)
+        reward = None if see else move
+        self.observer = CompiledObserver(
+            describe, permit, reward, self.spec, Layout(seen), _Source(model)
+        )
 
-    def __reduce__(self) -> tuple:
-        # A policy is pickled with its simulator, and Equinox's tree structures do not survive that.
+    def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.model,)
 
+    @property
+    def cost(self) -> float:
+        return _LOOP_SECONDS + self.traced.move.program.seconds
+
+    def fingerprint(self) -> bytes:
+        parts = [self.traced, self.observer]
+        parts += [self._outcomes] if self.spec.has_outcomes else []
+        parts += [self._sampler] if self.spec.has_sampler else []
+        methods = jax.tree.leaves(parts, lambda part: isinstance(part, Traced))
+        starts = self.raw_starts() if self.spec.has_starts else ()
+        if any(method.program.opaque for method in methods):
+            return b""
+        digests = [method.fingerprint() for method in methods] + [part.tobytes() for part in starts]
+        return hashlib.sha256(b"".join(digests)).digest()
+
     def raw_draw(self, method: str, seeds: Seeds) -> Rows:
-        kernel = {"reset": _reset, "sample_state": _sample_state}[method]
-        return self.layout.pack(self._run(kernel, [_key_data(seeds)], self.layout.example))
+        draw = self.traced.start if method == "reset" else self._sampler
+        size = fitting(_LISTED_PAIRS, self.layout.width)
+        return self.layout.pack(in_fixed_sizes(partial(_batched, draw), (seeds,), size))
 
     def reset_draws_noise(self) -> bool:
-        trace = jax.make_jaxpr(lambda key, arrays: self._fixed.join(arrays).reset(key))
-        program = trace(jax.random.key(0), self._arrays).jaxpr
-        return any(used is program.invars[0] for step in program.eqns for used in step.invars)
+        return self.traced.start.reads_first_argument()
 
     def raw_starts(self) -> tuple[Rows, np.ndarray]:
-        states, probabilities = self.model.starts()  # type: ignore[attr-defined]
+        states, probabilities = self._model.starts()
         return self.layout.read(states), np.asarray(probabilities, float)
 
     def raw_step(self, seeds: Seeds, states: Rows, actions: np.ndarray) -> Steps:
-        return self._packed(self._run(_step, [_key_data(seeds), *self._pairs(states, actions)]))
+        return self._packed(_on_host(self.traced.move, seeds, *self._pairs(states, actions)))
 
     def raw_branch(self, seeds: Seeds, states: Rows, actions: np.ndarray) -> Steps:
-        pairs = self._pairs(states, actions)
+        pairs, size = self._pairs(states, actions), fitting(_PAIRS, _SEEDS * self.layout.width)
         tiles = [
-            self._run(_branch, pairs, _padded(_key_data(seeds), start, _SEEDS), size=_SMALL // 4)
-            for start in range(0, len(seeds), _SEEDS)
+            in_fixed_sizes(
+                partial(_branch, self.traced.move, padded(seeds, at, _SEEDS)), pairs, size
+            )
+            for at in range(0, len(seeds), _SEEDS)
         ]
         steps = jax.tree.map(lambda *parts: np.concatenate(parts, 1)[:, : len(seeds)], *tiles)
         return self._packed(steps)
 
     def raw_outcomes(self, states: Rows, actions: np.ndarray) -> tuple[Steps, np.ndarray]:
-        steps, probabilities = self._run(_outcomes, self._pairs(states, actions), size=_SMALL)
+        listing, pairs = partial(_batched, self._outcomes), self._pairs(states, actions)
+        steps, probabilities = in_fixed_sizes(listing, pairs, _LISTED_PAIRS)
         return self._packed(steps), probabilities.astype(float)
 
     def raw_observe(self, states: Rows) -> Rows:
-        return self.observation_layout.pack(self._run(_observe, [self.layout.unpack(states)]))
+        return self.observer.layout.pack(_on_host(self.traced.see, self.layout.unpack(states)))
 
-    def describe(self, observations: Rows) -> tuple[np.ndarray, np.ndarray]:
-        if self._plain:
-            return observations, np.ones((len(observations), self.spec.num_actions), bool)
-        features, allowed = self._run(_describe, [self.observation_layout.unpack(observations)])
-        return features.astype(float), allowed
+    @cached_property
+    def _outcomes(self) -> Traced:
+        return self._trace(_outcomes, self.layout.example, self._action)[0]
 
-    def read(self, observations: Any) -> View:
-        # Round to the model's precision, so that 0.1 finds the state that float32 calls 0.1.
-        layout = self.observation_layout
-        return self.look(layout.pack(layout.unpack(layout.read(observations))))
+    @cached_property
+    def _sampler(self) -> Traced:
+        return self._trace(partial(_draw, "sample_state", self.layout.example), _SEED)[0]
 
-    def _pairs(self, states: Rows, actions: np.ndarray) -> list[Any]:
-        return [self.layout.unpack(states), actions.astype(self._action.dtype)]
+    def _dynamics(self) -> tuple[Any, Traced, Traced]:
+        """A state of zeros, in types wide enough for both `reset` and `step`; and those two."""
+        with _explaining_control_flow(self.model):
+            state = _zeros(jax.eval_shape(lambda seed: self._model.reset(as_key(seed)), _SEED))
+        # A type can rise from Boolean to integer to float, and a change can take steps to spread.
+        while True:
+            move, after = self._trace(_step, _SEED, state, self._action)
+            if Layout(wider := _zeros(after.state)) == Layout(state):
+                return state, self._trace(partial(_draw, "reset", state), _SEED)[0], move
+            state = wider
+
+    def _trace(self, method: Callable[..., Any], *examples: Any) -> tuple[Traced, Any]:
+        seeded = examples[0] is _SEED
+        trace = partial(Traced.of, partial(method, self._model), *examples, seeded=seeded)
+        with _explaining_control_flow(self.model):
+            # The first trace may fill a cache, or import what draws a number once.
+            first, _ = trace()
+            noise = outside_noise(self.model)
+            second, shapes = trace()
+        if outside_noise(self.model) != noise or first.fingerprint() != second.fingerprint():
+            raise SteadyError(
+                f"{self.spec.name} draws random numbers outside JAX, or counts its calls, and "
+                "compiling would freeze them at one value. Draw from the key, as in "
+                "jax.random.poisson(key, 5), or subclass steadyrl.NumpyModel and draw from its rng."
+            )
+        return second, shapes
+
+    def _pairs(self, states: Rows, actions: np.ndarray) -> tuple[Any, np.ndarray]:
+        shaped = actions.reshape(len(actions), *self._action.shape)
+        return self.layout.unpack(states), shaped.astype(self._action.dtype)
 
     def _packed(self, steps: Step) -> Steps:
         states = self.layout.pack(steps.state, steps.reward.ndim)
         return Steps(states, steps.reward.astype(float), steps.terminated, steps.truncated)
 
-    def _run(self, kernel: Callable, batches: list[Any], *shared: Any, size: int = 0) -> Any:
-        call = partial(_call, kernel, self._fixed, self._arrays, shared)
-        with explain_tracing(self.model):
-            return in_fixed_sizes(call, batches, size)
+
+def _observer_of(model: Model) -> Observer:
+    return CompiledSimulator(model).observer
 
 
-def in_fixed_sizes(function: Callable, batch: Any, size: int = 0) -> Any:
-    """Apply a compiled function to a batch of any length, padding it to few shapes."""
-    count = len(jax.tree.leaves(batch)[0])
-    size = size or (_LARGE if count > 2 * _LARGE else _SMALL)
-    results = [
-        function(jax.tree.map(partial(_padded, start=start, size=size), batch))
-        for start in range(0, max(count, 1), size)
-    ]
-    return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *results)
+def _on_host(function: Any, *batches: Any) -> Any:
+    return in_fixed_sizes(partial(_batched, function), batches)
 
 
-def _padded(array: np.ndarray, start: int, size: int) -> np.ndarray:
-    """`size` rows from `start`. The last row is repeated, so the model only sees real inputs."""
-    if not len(array):
-        return np.zeros((size, *array.shape[1:]), array.dtype)
-    if start + size <= len(array):
-        return array[start : start + size]
-    return array.take(np.arange(start, start + size), 0, mode="clip")
+@jax.jit
+def _batched(function: Traced, batches: tuple[Any, ...]) -> Any:
+    return jax.vmap(function)(*batches)
 
 
-def _key_data(seeds: Seeds) -> np.ndarray:
-    return np.ascontiguousarray(seeds).view(np.uint32).reshape(-1, 2)
+@jax.jit
+def _branch(move: Traced, seeds: Seeds, pairs: tuple[Any, Any]) -> Step:
+    return jax.vmap(jax.vmap(move, (0, None, None)), (None, 0, 0))(seeds, *pairs)
 
 
-def _key(data: jax.Array) -> jax.Array:
-    return jax.random.wrap_key_data(data, impl="threefry2x32")
+@jax.jit
+def _stop_rewards(observer: Any, batch: tuple[Any, Any]) -> jax.Array:
+    states, allowed = batch
+    actions = jnp.arange(allowed.shape[1], dtype=observer.reward.program.jaxpr.in_avals[-1].dtype)
+    each = jax.vmap(jax.vmap(observer.reward, (None, None, 0)), (None, 0, None))
+    return jnp.where(allowed, each(_SEED, states, actions).reward, -jnp.inf)
 
 
-@partial(jax.jit, static_argnums=(0, 1))
-def _call(kernel: Callable, fixed: Fixed, arrays: list, shared: tuple, batches: list) -> Any:
-    """Batch a kernel. The model comes split, which is far quicker to dispatch than a module."""
-    model = fixed.join(arrays)
-    return jax.vmap(lambda *one: kernel(model, *one, *shared))(*batches)
+# The model's methods, for one state, with results of fixed types.
 
 
-def _reset(model: Any, key: jax.Array, like: Any) -> Any:
-    return cast_like(model, model.reset(_key(key)), like, "reset")
+def _draw(method: str, like: Any, model: Any, seed: jax.Array) -> Any:
+    return _cast_like(model, getattr(model, method)(as_key(seed)), like, method)
 
 
-def _sample_state(model: Any, key: jax.Array, like: Any) -> Any:
-    return cast_like(model, model.sample_state(_key(key)), like, "sample_state")
-
-
-def _step(model: Model, key: jax.Array, state: Any, action: jax.Array) -> Step:
-    return typed_step(model, _key(key), state, action)
-
-
-def _branch(model: Model, state: Any, action: jax.Array, keys: jax.Array) -> Step:
-    return jax.vmap(lambda key: _step(model, key, state, action))(keys)
+def _step(model: Model, seed: jax.Array, state: Any, action: jax.Array) -> Step:
+    after, *rest = as_step(model, model.step(as_key(seed), state, action))
+    if any(jnp.size(part) != 1 for part in rest):
+        raise SteadyError(
+            f"{type(model).__name__}.step must return a single reward and single flags, but their "
+            f"shapes are {[jnp.shape(part) for part in rest]}. Sum the reward's parts."
+        )
+    _require_same_shape(model, state, after, "step")
+    widened = jax.tree.map(lambda a, b: jnp.asarray(a, jnp.result_type(a, b)), after, state)
+    kinds = zip(rest, (float, bool, bool), strict=True)
+    return Step(widened, *(jnp.asarray(part, kind).reshape(()) for part, kind in kinds))
 
 
 def _outcomes(model: Any, state: Any, action: jax.Array) -> tuple[Step, jax.Array]:
-    (after, *rest), probabilities = spec.as_outcomes(model, model.outcomes(state, action))
+    (after, *rest), probabilities = as_outcomes(model, model.outcomes(state, action))
     probabilities = jnp.asarray(probabilities, float)
     shapes = [jnp.shape(leaf)[:1] for leaf in jax.tree.leaves(after)]
     shapes += [jnp.shape(part) or probabilities.shape for part in rest]
@@ -161,15 +311,70 @@ def _outcomes(model: Any, state: Any, action: jax.Array) -> tuple[Step, jax.Arra
             f"{type(model).__name__}.outcomes must return (Step, probabilities), with one row of "
             f"states and rewards for each of the probabilities, of shape {probabilities.shape}."
         )
-    after = jax.vmap(lambda one: cast_like(model, one, state, "outcomes"))(after)
+    after = jax.vmap(lambda one: _cast_like(model, one, state, "outcomes"))(after)
     kinds = zip(rest, (float, bool, bool), strict=True)
     rest = (jnp.broadcast_to(jnp.asarray(part, kind), probabilities.shape) for part, kind in kinds)
     return Step(after, *rest), probabilities
 
 
-def _observe(model: Model, state: Any) -> Any:
-    return spec.observe(model, state)
+def _observe(model: Any, state: Any) -> Any:
+    return jax.tree.map(jnp.asarray, model.observe(state))
 
 
-def _describe(model: Model, observation: Any) -> tuple[jax.Array, jax.Array]:
-    return spec.features(model, observation), spec.allowed(model, observation)
+def _features(model: Any, observation: Any) -> jax.Array:
+    return _flattened(model.features(observation))
+
+
+def _allowed(model: Any, observation: Any) -> jax.Array:
+    mask = jnp.asarray(model.allowed(observation), bool)
+    check_mask_shape(model, mask.shape, getattr(model, "num_actions", None) or 0)
+    return mask
+
+
+def _flattened(tree: Any) -> jax.Array:
+    return jnp.concatenate(
+        [jnp.asarray(leaf).ravel().astype(float) for leaf in jax.tree.leaves(tree)]
+    )
+
+
+def _on_device(leaf: Any) -> Any:
+    """A NumPy array can then be indexed by a traced one. A NumPy scalar may give a shape."""
+    if isinstance(leaf, np.ndarray) and leaf.dtype.kind in "biufc":
+        return jax.device_put(leaf)
+    return leaf.item() if isinstance(leaf, np.generic) else leaf
+
+
+def _zeros(shapes: Any) -> Any:
+    if any(jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key) for leaf in jax.tree.leaves(shapes)):
+        raise SteadyError("A state must not hold a random key: every step is given a fresh one.")
+    return jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
+
+
+def _cast_batch(batch: Any, example: Any) -> jax.Array:
+    return jnp.asarray(batch, example.dtype).reshape(len(batch), *example.shape)
+
+
+def _cast_like(model: Model, state: Any, like: Any, method: str) -> Any:
+    _require_same_shape(model, like, state, method)
+    return jax.tree.map(lambda leaf, wanted: jnp.asarray(leaf, wanted.dtype), state, like)
+
+
+def _require_same_shape(model: Model, before: Any, after: Any, method: str) -> None:
+    old, new = (jax.tree.map(lambda leaf: str(np.shape(leaf)), tree) for tree in (before, after))
+    if jax.tree.flatten(old) != jax.tree.flatten(new):
+        raise SteadyError(
+            f"In {type(model).__name__}, a state changes shape: `reset` gives a state of shape "
+            f"{old}, but `{method}` gives {new}, whatever the action. Keep one structure and shape."
+        )
+
+
+@contextmanager
+def _explaining_control_flow(model: Model) -> Iterator[None]:
+    try:
+        yield
+    except _NEEDS_CONCRETE_VALUES as error:
+        raise SteadyError(
+            f"{type(model).__name__} uses Python control flow, NumPy or a Python number where JAX "
+            "needs an array (such as `if state > 0`). Use jnp.where and jax.numpy, or subclass "
+            "steadyrl.NumpyModel, which runs plain Python."
+        ) from error

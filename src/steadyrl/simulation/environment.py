@@ -1,79 +1,94 @@
 """The least that a problem offers: episodes, run side by side."""
 
+import time
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float
 
-from ..errors import SteadyError
+from ..layout import Layout, Rows
 from ..parallel import Executor
-from ..policy import View
+from ..policy import Observer
 from ..spec import ModelSpec
-from .layout import Layout, Rows
-
-Which = Int[np.ndarray, " n"]
+from .noise import Seeds
 
 
-class Outcome(NamedTuple):
-    rewards: Float[np.ndarray, " n"]
-    terminated: Bool[np.ndarray, " n"]
-    truncated: Bool[np.ndarray, " n"]
+class Steps(NamedTuple):
+    """A batch of steps. Nothing is read from the state of a terminated one."""
+
+    states: Any
+    rewards: Float[np.ndarray, "*batch"]
+    terminated: Bool[np.ndarray, "*batch"]
+    truncated: Bool[np.ndarray, "*batch"]
 
 
-class Lanes(Protocol):
-    """Episodes in progress, each already reset. `which` lists the lanes that a call concerns."""
+class VectorEnv(Protocol):
+    """Steps a batch of episodes, one in each lane.
 
-    size: int
+    States are rows on the host, and the model's own pytree in a trace. An outside environment
+    keeps its states to itself, and gives the numbers of its lanes in their place.
+    """
 
-    def view(self, which: Which) -> View:
+    def reset(self, seeds: Seeds) -> Any:
+        """First states, one for each seed."""
+        ...
+
+    def restart(self, ended: Any, seeds: Seeds, states: Any) -> Any:
+        """The states, with first ones where an episode has ended."""
+        ...
+
+    def observe(self, states: Any) -> Any:
         """What the controller sees. After a truncation this is the true last observation."""
         ...
 
-    def step(self, which: Which, actions: np.ndarray) -> Outcome: ...
+    def allowed(self, states: Any, observations: Any) -> Any: ...
 
-    def restart(self, which: Which) -> None: ...
+    def step(self, seeds: Seeds, states: Any, actions: Any) -> Steps: ...
 
 
 class Environment(ABC):
     """A problem as evaluation and learning see it. It counts the steps taken in `calls`."""
 
     spec: ModelSpec
-    observation_layout: Layout
+    observer: Observer
     # Roughly how many steps it does in a second. This sizes default effort, and is a constant
     # rather than a measurement so that a seed fixes the result.
     speed: float = 1e5
     calls: int = 0
     workers = Executor()  # those of the job at hand
 
-    @abstractmethod
-    def open(self, count: int, seed: np.random.SeedSequence) -> Lanes:
-        """Start `count` episodes, or as many as can run at once. A seed fixes all their noise."""
+    @property
+    def observation_layout(self) -> Layout:
+        return self.observer.layout
+
+    @property
+    def state_names(self) -> list[str]:
+        """Of the columns of a state, or of an observation where that is all that shows."""
+        return self.observer.layout.names
+
+    @property
+    def cost(self) -> float:
+        """Nominal seconds for a step in the quickest loop that can run it."""
+        return 1 / self.speed
 
     @abstractmethod
-    def describe(self, observations: Rows) -> tuple[np.ndarray, np.ndarray]:
-        """The features and the mask of actions of each observation."""
+    def open(self, count: int) -> tuple[VectorEnv, int]:
+        """Room for `count` episodes, or for as many as can run at once; and how many that is."""
+
+    def first_observation(self) -> Rows:
+        """One that a reset gives, as a batch of one."""
+        env, _ = self.open(1)
+        return env.observe(env.reset(np.zeros((1, 2), np.uint32)))
+
+    def fingerprint(self) -> bytes:
+        """A digest of all that the model computes; empty where none can be complete."""
+        return b""
+
+    def clock(self) -> float:
+        """Seconds from some origin, as if no sample had been recalled from a journal."""
+        return time.perf_counter()
 
     def release(self) -> None:
-        """Go on alone, as a policy's world must once its job is over."""
+        """Go on alone, as the observer of a policy must once its job is over."""
         self.workers = Executor()
-
-    def look(self, observations: Rows) -> View:
-        """The checked view of some observations."""
-        features, allowed = self.describe(observations)
-        self._require(
-            np.all(np.isfinite(features), axis=1), observations, "has features that are not finite"
-        )
-        if self.spec.num_actions:
-            problem = "allows no action; allow one, or end the episode with terminated=True"
-            self._require(np.any(allowed, axis=1), observations, problem)
-        return View(observations, features, allowed)
-
-    def read(self, observations: Any) -> View:
-        return self.look(self.observation_layout.read(observations))
-
-    def _require(self, fine: np.ndarray, observations: Rows, problem: str) -> None:
-        if not fine.all():
-            shown = self.observation_layout.show(observations[np.argmin(fine)])
-            noun = "observation" if self.spec.observes else "state"
-            raise SteadyError(f"In {self.spec.name}, the {noun} {shown} {problem}.")

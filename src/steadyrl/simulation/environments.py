@@ -11,7 +11,7 @@ from .host import HostSimulator
 
 
 def environment_of(model: Any) -> Environment:
-    """The world of a model. An adapter for an outside environment is its own world."""
+    """A model's environment. An adapter for an outside environment is one already."""
     if isinstance(model, Environment):
         return model
     if isinstance(model, Model):

@@ -1,60 +1,26 @@
 """Measure policies by simulation, with common random numbers and confidence intervals."""
 
-import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
 
 from ..errors import SteadyError, as_count, require_count
 from ..parallel import worker_pool
 from ..policy import Policy
 from .environment import Environment
 from .environments import environment_of
-from .managed import Journal, managed
-from .returns import Returns, sample_returns
+from .intervals import Estimate, Returns
+from .managed import managed
+from .returns import sample_returns
+from .rollout import compilable
 from .rules import as_policy
 
-# By default a policy is simulated for about a second's worth of steps, within these limits.
-_FEWEST_STEPS, _MOST_STEPS = 50_000, 500_000
-# The nominal time that a policy may spend on choosing its actions.
-_THINKING_SECONDS = 8
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """A mean with its 95% interval. A long-run average that is `drifting` has NaN for both ends."""
-
-    mean: float
-    low: float
-    high: float
-    episodes: int = 0  # 0 for an exact calculation
-    steps: int = 0
-    form: str = "deterministic"  # or "most likely action", or "sampled actions"
-    drifting: bool = False
-
-    @classmethod
-    def exact(cls, value: float) -> "Estimate":
-        return cls(value, value, value)
-
-    @classmethod
-    def of(cls, returns: Returns, form: str = "deterministic") -> "Estimate":
-        """Student's interval for the mean of independent returns."""
-        values, count = returns.values, len(returns.values)
-        mean, margin = float(values.mean()), math.nan
-        if count > 1 and not returns.drifting:
-            margin = float(stdtrit(count - 1, 0.975) * values.std(ddof=1)) / math.sqrt(count)
-        return cls(mean, mean - margin, mean + margin, count, returns.steps, form, returns.drifting)
-
-    def __str__(self) -> str:
-        if self.drifting:
-            return f"{self.mean:.6g} (still drifting, so no interval)"
-        form = "" if self.form == "deterministic" else f", {self.form}"
-        if not self.episodes:
-            return f"{self.mean:.6g} (exact{form})"
-        return f"{self.mean:.6g} (95%: {self.low:.6g} to {self.high:.6g}{form})"
+# By default a compiled loop runs for these nominal seconds, and the host's for a second's worth of
+# calls or of slow decisions. Each has its fewest and its most steps.
+_COMPILED_SECONDS, _COMPILED_STEPS = 0.25, (100_000, 2**23)
+_THINKING_SECONDS, _HOST_STEPS = 8, (50_000, 500_000)
 
 
 @dataclass(frozen=True)
@@ -65,12 +31,20 @@ class Comparison(Mapping[str, Estimate]):
     returns: dict[str, Returns]
 
     @property
-    def best(self) -> str:
+    def highest(self) -> str:
+        """The policy with the highest mean, which may be luck."""
         return max(self.estimates, key=lambda name: self.estimates[name].mean)
+
+    @property
+    def best(self) -> str | None:
+        """The policy that is shown to beat every other, if one is."""
+        top = self.highest
+        leads = (self.difference(top, name) for name in self if name != top)
+        return top if all(lead.settled and lead.low > 0 for lead in leads) else None
 
     def difference(self, first: str, second: str) -> Estimate:
         """The value of `first` minus that of `second`, from their paired returns."""
-        return paired_difference(self.returns[first], self.returns[second])
+        return Estimate.of(self.returns[first].minus(self.returns[second]))
 
     def __getitem__(self, name: str) -> Estimate:
         return self.estimates[name]
@@ -82,17 +56,13 @@ class Comparison(Mapping[str, Estimate]):
         return len(self.estimates)
 
     def __str__(self) -> str:
-        best, width = self.best, max(len(str(name)) for name in self)
+        top, width = self.highest, max(len(str(name)) for name in self)
+        verdict = "highest, but not shown to be better" if self.best is None else "best"
         return "\n".join(
             f"{name!s:<{width}}  {estimate}  "
-            + ("best" if name == best else f"minus {best}: {self.difference(name, best)}")
+            + (verdict if name == top else f"minus {top}: {self.difference(name, top)}")
             for name, estimate in self.items()
         )
-
-
-def paired_difference(first: Returns, second: Returns) -> Estimate:
-    drifting = first.drifting or second.drifting
-    return Estimate.of(Returns(first.values - second.values, first.steps + second.steps, drifting))
 
 
 def evaluate(
@@ -132,7 +102,7 @@ def compare(
     require_count("seed", seed, least=0)
     runnable = [as_policy(environment, policy) for policy in policies.values()]
     steps = default_steps(environment, *runnable) if steps is None else as_count("steps", steps)
-    with worker_pool(workers) as executor, managed(environment, executor, Journal()) as shared:
+    with worker_pool(workers) as executor, managed(environment, executor) as shared:
         noise = np.random.SeedSequence(seed)
         returns = sample_returns(shared, runnable, noise, steps, sample=sample)
     estimates = (Estimate.of(r, _form(p, sample)) for r, p in zip(returns, runnable, strict=True))
@@ -142,8 +112,11 @@ def compare(
 
 
 def default_steps(environment: Environment, *policies: Policy) -> int:
-    affordable = _THINKING_SECONDS / max([1e-9, *(policy.cost for policy in policies)])
-    return int(max(min(environment.speed, affordable, _MOST_STEPS), _FEWEST_STEPS))
+    thinking = max([1e-9, *(policy.cost for policy in policies)])
+    if all(compilable(environment, policy) for policy in policies):
+        rate, (fewest, most) = 1 / (environment.cost + thinking), _COMPILED_STEPS
+        return int(np.clip(_COMPILED_SECONDS * rate, min(fewest, _THINKING_SECONDS * rate), most))
+    return int(np.clip(min(environment.speed, _THINKING_SECONDS / thinking), *_HOST_STEPS))
 
 
 def _form(policy: Policy, sample: bool) -> str:

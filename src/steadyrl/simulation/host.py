@@ -1,38 +1,194 @@
 """The simulator of a plain Python model."""
 
 import copy
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from .. import spec
 from ..errors import SteadyError
+from ..layout import MISFITS, Layout, Rows
 from ..model import NumpyModel
-from ..spec import ModelSpec, as_outcomes, as_step, provides
-from .layout import MISFITS, Layout, Rows
-from .simulator import Seeds, Simulator, Steps
+from ..policy import Observer, View
+from ..spec import ModelSpec, as_outcomes, as_step, check_mask_shape, provides
+from . import replay
+from .environment import Steps
+from .noise import Seeds, draw_seeds, generators, outside_noise
+from .simulator import Simulator
 
 # A call of `step_batch` costs about as much as this many calls of `step`.
 _FEWEST_BATCHED = 8
 # One pair of each batch is stepped alone under this many seeds, to see that the two forms agree.
 _COMPARED_SEEDS = 8
+# Whenever the calls so far have doubled, so many of them are made again, three times each.
+_AUDITED = 3
+
+
+class Methods:
+    """Calls the methods of a Python model on one item after another."""
+
+    def __init__(self, model: Any) -> None:
+        self._model = model
+        self._reusing: set[str] = set()  # the methods that return one buffer again and again
+
+    def results(
+        self,
+        method: str,
+        arguments: Callable[[], list[Any]],
+        name_call: Callable[[int], str] | None = None,
+    ) -> list[Any]:
+        """Map a method over columns of arguments.
+
+        If later calls may have overwritten earlier results, the batch is made again, and from then
+        on that method's results are copied as they come.
+        """
+        calls, results = map(getattr(self._model, method), *arguments()), []
+        copying = method in self._reusing
+        try:
+            for result in map(copy.deepcopy, calls) if copying else calls:
+                results.append(result)
+        except Exception as error:
+            if name_call:
+                error.add_note(f"{name_call(len(results))} raised this.")
+            raise
+        if copying or len(results) < 2 or not _share_memory(results[0], results[-1]):
+            return results
+        self._reusing.add(method)
+        return self.results(method, arguments, name_call)
+
+    def rows(self, layout: Layout, items: Sequence[Any], method: str) -> Rows:
+        try:
+            return layout.gather(items)
+        except MISFITS as error:
+            raise SteadyError(
+                f"{type(self._model).__name__}.{method} must always return something shaped like "
+                f"{layout.show_example()}, but it changes shape ({error})."
+            ) from None
+
+
+class HostObserver(Observer):
+    """Asks a `NumpyModel` for features and masks, and `step` for the rewards of stopping."""
+
+    def __init__(self, model: Any, layout: Layout, step: Callable[..., Steps]) -> None:
+        self.model, self.spec, self.layout, self._step = model, ModelSpec.of(model), layout, step
+        self._methods = Methods(model)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _observer_of, (self.model,)
+
+    def features(self, observations: Rows) -> np.ndarray:
+        if not (len(observations) and provides(self.model, "features")):
+            return observations
+        described = self._methods.results("features", lambda: [self.layout.items(observations)])
+        return self._methods.rows(Layout(described[0]), described, "features")
+
+    def allowed(self, observations: Rows) -> np.ndarray:
+        if not (len(observations) and provides(self.model, "allowed")):
+            return super().allowed(observations)
+        masks = self._methods.results("allowed", lambda: [self.layout.items(observations)])
+        for shape in {(len(mask),) if hasattr(mask, "__len__") else () for mask in masks}:
+            check_mask_shape(self.model, shape, self.spec.num_actions)
+        return np.array(masks, bool)
+
+    def stop_rewards(self, view: View, stops: np.ndarray) -> np.ndarray:
+        rewards = np.full(view.allowed.shape, -np.inf)
+        rows, actions = np.nonzero(view.allowed & stops)
+        if len(rows):
+            seeds = np.zeros((len(rows), 2), np.uint32)
+            rewards[rows, actions] = self._step(seeds, view.observations[rows], actions).rewards
+        return rewards
 
 
 class HostSimulator(Simulator):
-    """Calls a `NumpyModel` one state at a time; or with `step_batch`, one seed at a time."""
+    """Calls a `NumpyModel` one state at a time; or with `step_batch`, one seed at a time.
+
+    All else rests on a call depending only on its seed, state and action, so that is audited.
+    """
 
     def __init__(self, model: NumpyModel) -> None:
         self.model: Any = model
-        self.spec = ModelSpec.of(model)
-        first = model.reset(np.random.default_rng(0))
-        self.layout = Layout(copy.deepcopy(first))
-        self.observation_layout = Layout(spec.observe(model, copy.deepcopy(first)))
-        self._reusing: set[str] = set()  # the methods that return one buffer again and again
+        self.spec, self._methods = ModelSpec.of(model), Methods(model)
+        first = copy.deepcopy(model.reset(np.random.default_rng(0)))
+        seen = self.model.observe(copy.deepcopy(first)) if self.spec.observes else first
+        self.layout = Layout(first)
+        self.observer = HostObserver(model, Layout(seen), self.step)
+        self.answered = replay.CallSample(self.layout.width, self.spec.actions.shape)
+
+    def step(self, seeds: Seeds, states: Rows, actions: np.ndarray) -> Steps:
+        before, steps = self.calls, super().step(seeds, states, actions)
+        if len(states):
+            self._note(before, replay.stepped(seeds, states, actions, steps))
+        return steps
+
+    def branch(self, seeds: Seeds, states: Rows, actions: np.ndarray) -> Steps:
+        before, steps = self.calls, super().branch(seeds, states, actions)
+        if steps.rewards.size:
+            # Of each pair's draws, those of the extreme rewards are the likeliest to be rare.
+            pairs = np.tile(np.arange(len(states)), 2)
+            draws = np.append(steps.rewards.argmin(1), steps.rewards.argmax(1))
+            kept = Steps(*(part[pairs, draws] for part in steps))
+            self._note(before, replay.stepped(seeds[draws], states[pairs], actions[pairs], kept))
+        return steps
+
+    def outcomes(self, states: Rows, actions: np.ndarray) -> tuple[Steps, np.ndarray]:
+        before, listed = self.calls, super().outcomes(states, actions)
+        if len(states):
+            self._note(before, replay.listed(states, actions, *listed))
+        return listed
+
+    def replayed(self, calls: Rows) -> Rows:
+        """Earlier calls with today's answers, from the model itself and not from a journal."""
+        listing, seeds, states, actions = self.answered.requests(calls)
+        actions, again = actions.astype(int if self.spec.num_actions else float), calls.copy()
+        if not listing.all():
+            given = seeds[~listing], states[~listing], actions[~listing]
+            again[~listing] = replay.stepped(*given, HostSimulator.raw_step(self, *given))
+        if listing.any():
+            pairs = states[listing], actions[listing]
+            again[listing] = replay.listed(*pairs, *HostSimulator.raw_outcomes(self, *pairs))
+        return again
+
+    def descriptions(self, calls: Rows) -> Rows:
+        """The observation, the features and the mask of the state of each call."""
+        return np.column_stack(self.view(self.answered.requests(calls)[2]))
+
+    def _note(self, calls_before: int, calls: Rows) -> None:
+        self.answered.add(calls)
+        if self.calls.bit_length() > calls_before.bit_length():
+            self._audit()
+
+    def _audit(self) -> None:
+        """Make some calls again: at once, and then twice after a reset."""
+        known, rng = self.answered.calls(), np.random.default_rng(self.calls)
+        # An extreme, a kind of step from near the head of the ranking, and any call at all.
+        reaches = np.geomspace(2, max(len(known), 2), _AUDITED)
+        calls = known[(rng.random(_AUDITED) * reaches).astype(int) % len(known)]
+        seed, described, noise = draw_seeds(rng, 1), self.descriptions(calls), []
+        repeats = replay.agree(self.replayed(calls), calls)
+        for _ in range(2):
+            HostSimulator.raw_draw(self, "reset", seed)
+            repeats &= replay.agree(self.replayed(calls), calls)
+            repeats &= replay.agree(self.descriptions(calls), described)
+            noise.append(outside_noise(self.model))
+        self.calls += 3 * _AUDITED
+        if noise[0] != noise[1]:
+            raise SteadyError(
+                f"{self.spec.name} draws from a generator other than the `rng` that it is given, "
+                "so no seed fixes its steps. Write rng.poisson(5), not np.random.poisson(5), and "
+                "pass random_state=rng to SciPy."
+            )
+        if not repeats.all():
+            _, _, states, actions = self.answered.requests(calls[~repeats])
+            raise SteadyError(
+                f"{self.name_step(states[0], f'{actions[0]}'.removesuffix('.0'))} gave another "
+                "result when it was repeated under the same seed. One model serves many episodes "
+                "at once, so keep all that changes, such as a clock, in the state and not on "
+                "`self`; and draw only from the `rng` that is passed in."
+            )
 
     def raw_draw(self, method: str, seeds: Seeds) -> Rows:
-        drawn = self._results(method, lambda: [_generators(seeds)])
-        return self._gather(self.layout, drawn, method)
+        drawn = self._methods.results(method, lambda: [generators(seeds)])
+        return self._methods.rows(self.layout, drawn, method)
 
     def reset_draws_noise(self) -> bool:
         self.model.reset(rng := np.random.default_rng(0))
@@ -63,7 +219,7 @@ class HostSimulator(Simulator):
     def raw_branch(self, seeds: Seeds, states: Rows, actions: np.ndarray) -> Steps:
         if len(states) < _FEWEST_BATCHED or not provides(self.model, "step_batch"):
             return super().raw_branch(seeds, states, actions)
-        batches = [self._step_together(rng, states, actions) for rng in _generators(seeds)]
+        batches = [self._step_together(rng, states, actions) for rng in generators(seeds)]
         steps = Steps(*(np.stack(part, 1) for part in zip(*batches, strict=True)))
         alone = super().raw_branch(seeds[:_COMPARED_SEEDS], states[-1:], actions[-1:])
         for batched, single in zip(steps, alone, strict=True):
@@ -78,16 +234,16 @@ class HostSimulator(Simulator):
     def raw_outcomes(self, states: Rows, actions: np.ndarray) -> tuple[Steps, np.ndarray]:
         results = self._each("outcomes", states, actions)
         listed = [as_outcomes(self.model, result) for result in results]
-        shape = len(listed), max((len(chances) for _, chances in listed), default=1)
+        shape = len(listed), max((len(law) for _, law in listed), default=1)
         steps = Steps(
             np.zeros((*shape, self.layout.width)), np.zeros(shape), *np.zeros((2, *shape), bool)
         )
         probabilities = np.zeros(shape)
-        for i, ((after, *rest), chances) in enumerate(listed):
+        for i, ((after, *rest), law) in enumerate(listed):
             try:
-                parts = (self.layout.rows(after), *rest, chances)
+                parts = (self.layout.rows(after), *rest, law)
                 for table, part in zip((*steps, probabilities), parts, strict=True):
-                    table[i, : len(chances)] = part
+                    table[i, : len(law)] = part
             except MISFITS as error:
                 raise SteadyError(
                     f"{self.name_step(states[i], actions[i])} has outcomes that do not fit: give "
@@ -96,55 +252,19 @@ class HostSimulator(Simulator):
         return steps, probabilities
 
     def raw_observe(self, states: Rows) -> Rows:
-        seen = self._results("observe", lambda: [self.layout.items(states)])
-        return self._gather(self.observation_layout, seen, "observe")
-
-    def describe(self, observations: Rows) -> tuple[np.ndarray, np.ndarray]:
-        count, items = len(observations), self.observation_layout.items
-        features, allowed = observations, np.ones((count, self.spec.num_actions), bool)
-        if count and provides(self.model, "features"):
-            described = self._results("features", lambda: [items(observations)])
-            features = self._gather(Layout(described[0]), described, "features")
-        if count and provides(self.model, "allowed"):
-            masks = self._results("allowed", lambda: [items(observations)])
-            for shape in {(len(mask),) if hasattr(mask, "__len__") else () for mask in masks}:
-                spec.check_mask_shape(self.model, shape, self.spec.num_actions)
-            allowed = np.array(masks, bool)
-        return features, allowed
+        seen = self._methods.results("observe", lambda: [self.layout.items(states)])
+        return self._methods.rows(self.observation_layout, seen, "observe")
 
     def _each(self, method: str, states: Rows, actions: np.ndarray, *seeds: Seeds) -> list[Any]:
         """Call a method on each state and action. An exception says which of them raised it."""
 
         def arguments() -> list[Any]:
             plain = actions.tolist() if actions.ndim == 1 else actions.copy()
-            return [*map(_generators, seeds), self.layout.items(states), plain]
+            return [*map(generators, seeds), self.layout.items(states), plain]
 
-        return self._results(method, arguments, lambda i: self.name_step(states[i], actions[i]))
-
-    def _results(
-        self,
-        method: str,
-        arguments: Callable[[], list[Any]],
-        name_call: Callable[[int], str] | None = None,
-    ) -> list[Any]:
-        """Map a method over columns of arguments.
-
-        If later calls may have overwritten earlier results, the batch is made again, and from then
-        on that method's results are copied as they come.
-        """
-        calls, results = map(getattr(self.model, method), *arguments()), []
-        copying = method in self._reusing
-        try:
-            for result in map(copy.deepcopy, calls) if copying else calls:
-                results.append(result)
-        except Exception as error:
-            if name_call:
-                error.add_note(f"{name_call(len(results))} raised this.")
-            raise
-        if copying or len(results) < 2 or not _share_memory(results[0], results[-1]):
-            return results
-        self._reusing.add(method)
-        return self._results(method, arguments, name_call)
+        return self._methods.results(
+            method, arguments, lambda i: self.name_step(states[i], actions[i])
+        )
 
     def _step_together(self, rng: np.random.Generator, states: Rows, actions: np.ndarray) -> Steps:
         result = self.model.step_batch(rng, self.layout.unpack(states), actions.copy())
@@ -172,14 +292,9 @@ class HostSimulator(Simulator):
             return False
         return True
 
-    def _gather(self, layout: Layout, items: Sequence[Any], method: str) -> Rows:
-        try:
-            return layout.gather(items)
-        except MISFITS as error:
-            raise SteadyError(
-                f"{self.spec.name}.{method} must always return something shaped like "
-                f"{layout.show_example()}, but it changes shape ({error})."
-            ) from None
+
+def _observer_of(model: NumpyModel) -> Observer:
+    return HostSimulator(model).observer
 
 
 def _share_memory(first: Any, second: Any) -> bool:
@@ -194,13 +309,3 @@ def _share_memory(first: Any, second: Any) -> bool:
         case list() | tuple(), list() | tuple():
             return any(map(_share_memory, first, second))
     return False
-
-
-def _generators(seeds: Seeds) -> Iterator[np.random.Generator]:
-    """One generator, rewound to each seed in turn: ten times quicker than making new ones."""
-    rng = np.random.default_rng(0)
-    bits = rng.bit_generator
-    state: Any = bits.state
-    for state["state"]["state"] in seeds.tolist():
-        bits.state = state
-        yield rng

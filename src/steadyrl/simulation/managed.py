@@ -14,12 +14,13 @@ from typing import Any
 
 import numpy as np
 
+from ..layout import Rows
 from ..parallel import Executor
 from ..spec import provides
-from .environment import Environment
+from . import replay
+from .environment import Environment, Steps
 from .host import HostSimulator
-from .layout import Rows
-from .simulator import Seeds, Steps
+from .noise import Seeds
 
 Arrays = dict[str, np.ndarray]
 Columns = Sequence[np.ndarray]
@@ -37,14 +38,19 @@ _CHEAP_CALL = 1e-4
 class Journal:
     """Results that were paid for. This one forgets them, for a job without a folder."""
 
-    remembers = False
-
     def recall(self, key: bytes) -> list[Arrays]:
         """What earlier processes recorded for a request, in order."""
         return []
 
+    def calls(self) -> list[Rows]:
+        """Those of `step` and `outcomes` that earlier processes recorded, for replay."""
+        return []
+
     def record(self, key: bytes, arrays: Arrays) -> None:
         """Add a part of the answer to a request."""
+
+    def clear(self) -> None:
+        """Forget all, once a checkpoint holds what it led to."""
 
 
 def request_key(name: str, *arrays: np.ndarray) -> bytes:
@@ -58,9 +64,9 @@ def request_key(name: str, *arrays: np.ndarray) -> bytes:
 class ManagedSimulator(HostSimulator):
     """Takes what it can of each batch from the journal, and has workers compute the rest."""
 
-    def __init__(self, model: Any, workers: Executor, journal: Journal) -> None:
+    def __init__(self, model: Any, workers: Executor) -> None:
         super().__init__(model)
-        self._journal = journal
+        self.journal = Journal()
         self._here = HostSimulator(model)
         self._there = workers.per_worker(partial(HostSimulator, model), model)
         self._paces: dict[str, float] = {}  # the latest seconds per row, for each kind of request
@@ -69,7 +75,7 @@ class ManagedSimulator(HostSimulator):
 
     def release(self) -> None:
         super().release()
-        self._journal, self._there = Journal(), None
+        self.journal, self._there = Journal(), None
 
     def clock(self) -> float:
         return super().clock() + self._recalled_seconds
@@ -93,10 +99,10 @@ class ManagedSimulator(HostSimulator):
     def _answer(self, kind: str, compute: Callable, rows: Columns, *whole: np.ndarray) -> Columns:
         """`compute(simulator, *rows, *whole)`, a piece of the rows at a time."""
         key, parts, done = request_key(kind, *rows, *whole), [], 0
-        for record in self._journal.recall(key):
-            start, waited = record.pop("about")
+        for record in self.journal.recall(key):
+            start, waited = record["about"]
             if start == done:  # a request that was made twice was recorded twice
-                parts.append([record[place] for place in sorted(record)])
+                parts.append([record[place] for place in sorted(filter(str.isdigit, record))])
                 done += len(parts[-1][0])
                 self._recalled_seconds += float(waited)
         while done < len(rows[0]) or not parts:
@@ -104,7 +110,11 @@ class ManagedSimulator(HostSimulator):
             for part, seconds in self._pieces(kind, compute, [row[done:] for row in rows], whole):
                 now = time.perf_counter()
                 arrays = {str(place): array for place, array in enumerate(part)}
-                self._journal.record(key, arrays | {"about": np.array([done, now - before])})
+                if kind in ("step", "outcomes") and len(part[0]):
+                    arrays["calls"] = _calls(
+                        [row[done : done + len(part[0])] for row in rows], part
+                    )
+                self.journal.record(key, arrays | {"about": np.array([done, now - before])})
                 parts.append(part)
                 done, before = done + len(part[0]), now
                 if len(part[0]):
@@ -136,15 +146,23 @@ class ManagedSimulator(HostSimulator):
 
 
 @contextmanager
-def managed(environment: Environment, workers: Executor, journal: Journal) -> Iterator[Any]:
-    """The world for one job. Compiled simulators are quicker than a disk or a network."""
-    if isinstance(environment, HostSimulator) and (workers.remote or journal.remembers):
-        environment = ManagedSimulator(environment.model, workers, journal)
+def managed(environment: Environment, workers: Executor, journalled: bool = False) -> Iterator[Any]:
+    """The environment for one job. Compiled simulators are quicker than a disk or a network."""
+    if isinstance(environment, HostSimulator) and (workers.remote or journalled):
+        environment = ManagedSimulator(environment.model, workers)
     environment.workers = workers
     try:
         yield environment
     finally:
         environment.release()
+
+
+def _calls(request: Columns, answer: Columns) -> Rows:
+    """Of `step`, whose request begins with seeds, or of `outcomes`."""
+    *seeds, states, actions = request
+    if seeds:
+        return replay.stepped(seeds[0], states, actions, Steps(*answer))
+    return replay.listed(states, actions, Steps(*answer[:-1]), answer[-1])
 
 
 def _timed(own: Any, compute: Callable, whole: Columns, rows: Columns) -> tuple[Columns, float]:

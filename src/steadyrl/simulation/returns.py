@@ -1,36 +1,31 @@
 """Independent samples of a policy's return, under each objective."""
 
 import math
-from itertools import islice
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from ..objectives import Discounted
+from ..objectives import Objective
 from ..policy import Policy
-from .environment import Environment, Lanes
-from .rollouts import roll
+from .averages import first_length, sample_averages
+from .environment import Environment
+from .intervals import HEAVY_TAILS, Returns, heavy_tailed
+from .rollout import Rollout
 
-# A discounted episode is followed until this much weight is left. The rest is filled in at the
-# rate of its second half, so the bias is a small part even of that.
-_WEIGHT_LEFT = 1e-3
-# No discounted episode or long-run average is followed for longer than this.
-_LONGEST = 32_000
-# The steps of a long-run average: the first of these lengths at which it has settled.
-_AVERAGE_LENGTH, _SHORTEST_AVERAGE = 2000, 100
-# Averages start after a fifth of the run, each lane a little later than the last, so that the
-# lanes of a periodic chain cover its phases.
-_WARM_UP, _STAGGER = 0.2, 0.03
-# Halves of a run that differ by this many standard errors, and by more than rounding, drift.
-_DRIFT_ERRORS, _DRIFT_FLOOR = 4.0, 1e-4
-# Lanes are cheap beside steps in sequence, up to the memory that their states take.
-_AVERAGE_LANES, _MOST_LANES = 128, 32_768
-
-
-class Returns(NamedTuple):
-    values: np.ndarray  # one for each episode, or for each lane of a long-run average
-    steps: int
-    drifting: bool = False
+# How many times the steps that were asked for may be spent on a value that has not settled.
+PATIENCE = 16
+# A discounted episode is followed until this much weight is left, and the rest is filled in.
+_WEIGHT_LEFT = 1e-4
+# The rest is small enough at this share of a typical return, or of the standard error. Past the
+# third share, no interval is given.
+_SMALL_REST, _SMALL_BESIDE_NOISE, _LARGE_REST = 3e-4, 0.3, 0.01
+# Each quarter of an episode is taken to earn at most this share of the one before.
+_SLOWEST_DECAY = 0.9
+# Where rewards grow, episodes are made up to this many times as long. Float32 would then overflow.
+_MOST_STRETCH = 6
+# A discounted episode is cut short if there would be room for fewer than these.
+_FEWEST_EPISODES, _MOST_EPISODES = 16, 2**22
 
 
 def sample_returns(
@@ -40,101 +35,98 @@ def sample_returns(
     steps: int,
     *,
     sample: bool = False,
-    patience: int = 16,
+    patience: int = PATIENCE,
     weight_left: float = _WEIGHT_LEFT,
 ) -> list[Returns]:
     """About `steps` steps of each policy, all under the same noise.
 
-    A long-run average that has not settled is followed for up to `patience` times as long. A
-    discounted episode is followed until `weight_left`.
+    A value that has not settled is simulated again for longer, up to `patience` times in all.
     """
-    objective = environment.spec.objective
-    length, endless = (
-        episode_length(environment, steps, weight_left),
-        isinstance(objective, Discounted),
-    )
-    waves: list[list[Returns]] = []
-    spent = count = 0
-    wanted = max(steps // (length + endless), 2)
-    # Episodes may end early, so each further wave is sized by the lengths seen so far.
-    while wanted > count // 8 and count < 8 * _MOST_LANES:
-        noise, choices = seed.spawn(2)
-        wave = []
-        for policy in policies:
-            lanes = environment.open(min(wanted, _MOST_LANES), noise)
-            rng = np.random.default_rng(choices) if sample else None
-            if objective.continuing:
-                wave.append(_average(lanes, policy, rng, length, patience))
-            else:
-                wave.append(_total(lanes, policy, rng, length, objective.discount, endless))
-        waves.append(wave)
-        spent += max(returns.steps for returns in wave)
-        count += len(wave[0].values)
-        wanted = max((steps - spent) * count // spent, 2 - count)
-    return [_joined(parts) for parts in zip(*waves, strict=True)]
-
-
-def episode_length(environment: Environment, steps: int, weight_left: float = _WEIGHT_LEFT) -> int:
-    """How long one lane is followed, given `steps` for all of them."""
+    starts = [partial(Rollout, environment, policy, sample=sample) for policy in policies]
     objective = environment.spec.objective
     if objective.continuing:
-        return int(np.clip(steps // _AVERAGE_LANES, _SHORTEST_AVERAGE, _AVERAGE_LENGTH))
-    if limit := objective.limit:
-        return limit
-    needed = math.log(weight_left) / math.log(max(objective.discount, weight_left))
-    return min(math.ceil(needed), _LONGEST)
-
-
-def _joined(parts: tuple[Returns, ...]) -> Returns:
-    values, steps, drifting = zip(*parts, strict=True)
-    return Returns(np.concatenate(values), sum(steps), any(drifting))
-
-
-def _total(
-    lanes: Lanes,
-    policy: Policy,
-    rng: np.random.Generator | None,
-    length: int,
-    discount: float,
-    endless: bool,
-) -> Returns:
-    totals, late = np.zeros((2, lanes.size))
-    steps, running = 0, np.arange(0)
-    for time, tick in enumerate(islice(roll(lanes, policy, rng), length + endless)):
-        totals[tick.which] += discount**time * tick.rewards
-        if time >= length // 2:
-            late[tick.which] += tick.rewards
-        steps += len(tick.which)
-        running = tick.which if time == length else running
-    if len(running):
-        rate = late[running] / (length + 1 - length // 2)
-        totals[running] += rate * discount ** (length + 1) / (1 - discount)
-    return Returns(totals, steps)
-
-
-def _average(
-    lanes: Lanes, policy: Policy, rng: np.random.Generator | None, length: int, patience: int
-) -> Returns:
-    ticks = roll(lanes, policy, rng, restart=True)
-    sums = np.zeros((1, lanes.size))
-    longest = min(patience * length, _LONGEST)
+        return sample_averages(starts, environment.state_names, seed, steps, patience)
+    usual = episode_length(objective, steps, weight_left)
+    longest = objective.limit or min(_MOST_STRETCH * usual, patience * steps // _FEWEST_EPISODES)
+    length, spent = min(usual, max(longest, first_length(steps))), 0
     while True:
-        rewards = [tick.rewards for tick in islice(ticks, length + 1 - len(sums))]
-        sums = np.concatenate([sums, sums[-1] + np.cumsum(rewards, 0)])
-        lane = np.arange(lanes.size)
-        stagger = max(int(_STAGGER * length), 1)
-        half = (length - int(_WARM_UP * length) - stagger) // 2
-        end = length - lane % stagger
-        first, second = np.diff([sums[end - k * half, lane] for k in (2, 1, 0)], axis=0) / half
-        drifting = _differ(first, second)
-        if not drifting or 2 * length > longest:
-            return Returns((first + second) / 2, length * lanes.size, drifting)
-        length *= 2
+        count = 2 if objective.limit or patience == 1 else _FEWEST_EPISODES
+        earned, used = _waves(starts, seed, steps, length, count, marked=not objective.limit)
+        spent += used
+        found, needed = zip(*map(_filled_in, earned, spent.tolist()), strict=True)
+        if patience == 1 or max(needed) <= 1 or not 1.1 * length < longest:
+            return list(found)
+        length = int(min(max(needed) * length, longest))
 
 
-def _differ(first: np.ndarray, second: np.ndarray) -> bool:
-    change = second - first
-    if len(change) < 2:
-        return False
-    noise = _DRIFT_ERRORS * change.std(ddof=1) / math.sqrt(len(change))
-    return bool(abs(change.mean()) > noise + _DRIFT_FLOOR * np.abs(second).mean())
+def episode_length(objective: Objective, steps: int, weight_left: float = _WEIGHT_LEFT) -> int:
+    """How long one lane is followed at first, given `steps` for all of them."""
+    if objective.continuing:
+        return first_length(steps)
+    if objective.limit:
+        return objective.limit
+    needed = math.log(weight_left) / math.log(max(objective.discount, weight_left))
+    return 4 * math.ceil(needed / 4)
+
+
+def _waves(
+    starts: list[Callable[..., Rollout]],
+    seed: np.random.SeedSequence,
+    steps: int,
+    length: int,
+    fewest: int,
+    marked: bool,
+) -> tuple[np.ndarray, np.ndarray]:
+    """What each policy's episodes earn, and its steps. They may end early, so more waves follow."""
+    waves, spent, count = [], np.zeros(len(starts), int), 0
+    wanted = max(steps // (length + 1), fewest)
+    while wanted > count // 8 and count < _MOST_EPISODES:
+        [noise], wanted = seed.spawn(1), min(wanted, _MOST_EPISODES)
+        wave = [_earned(partial(start, noise), wanted, length, marked) for start in starts]
+        waves.append([earned for earned, _ in wave])
+        spent, count = spent + [used for _, used in wave], count + wanted
+        wanted = (steps - spent.max()) * count // spent.max()
+    return np.concatenate(waves, -1), spent
+
+
+def _earned(
+    start: Callable[..., Rollout], count: int, length: int, marked: bool
+) -> tuple[np.ndarray, int]:
+    """For each episode its total and, if it was cut, what each of its last two quarters earned."""
+    (totals, *marks), cut, steps, done = np.zeros((3, count)), np.zeros(count, bool), 0, 0
+    ages = [length - 1 - quarters * (length // 4) for quarters in (2, 1)]
+    while done < count:
+        rollout = start(count - done, "number", "age", "earned", "ended", first=done, limit=length)
+        for part in rollout.run():
+            numbers, age, earned = part.number.ravel(), part.age.ravel(), part.earned.ravel()
+            events = [(totals, part.ended)]
+            events += [(mark, age == at) for mark, at in zip(marks, ages, strict=True) if marked]
+            for table, happens in events:
+                places = np.flatnonzero(happens)
+                places = places[numbers[places] < rollout.end]
+                table[numbers[places]] = earned[places]
+                if table is totals:
+                    cut[numbers[places]] = marked & (age[places] == length - 1)
+        steps, done = steps + rollout.steps, done + rollout.count
+    return np.vstack([totals, cut * np.diff([*marks, totals], axis=0)]), steps
+
+
+def _filled_in(earned: np.ndarray, steps: int) -> tuple[Returns, float]:
+    """Returns whose rest is a geometric series, and how many times as long episodes should be."""
+    totals, _, fourth = earned
+    sizes = np.abs(earned).mean(1)
+    decay = min(sizes[2] / (sizes[1] or math.inf), _SLOWEST_DECAY) or _SLOWEST_DECAY
+    rests = fourth * decay / (1 - decay)
+    returns, rest = (
+        Returns(totals + rests, steps, np.array([0, rests.mean()])),
+        np.abs(rests).mean(),
+    )
+    noise = _SMALL_BESIDE_NOISE * returns.standard_error
+    if rest > max(_LARGE_REST * sizes[0], noise):
+        unsettled = "too much of the value lies beyond the end of the simulation"
+        returns = returns._replace(unsettled=unsettled, drifting=True)
+    elif heavy_tailed(returns.values):
+        returns = returns._replace(unsettled=HEAVY_TAILS, drifting=True)
+    excess = rest / max(_SMALL_REST * sizes[0], noise, 1e-300)
+    # One quarter more is for safety, and doubling at most lets the decay be measured again.
+    return returns, min(1.25 + math.log(excess, 1 / decay) / 4, 2) if excess > 1 else 1

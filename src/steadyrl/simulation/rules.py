@@ -1,115 +1,176 @@
-"""A user's plain function of one observation, as a policy."""
+"""Policies that need no planning: a user's rule or subclass, checked; and random actions."""
 
 import inspect
 from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass, field
 from typing import Any
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from ..errors import SteadyError
-from ..policy import Policy, View
-from .compiled import CompiledSimulator, in_fixed_sizes
+from ..policy import Observer, Policy, View
+from ..spaces import Space
 from .environment import Environment
+from .noise import generators, outside_noise
+from .tracing import Traced
 
-# A rule is compiled once it has agreed with its compiled form on this many observations, so
-# that one which draws its own random numbers, or keeps count, stays in Python.
-_AGREEMENTS = 256
+# A rule is compiled only if it gives one answer this many times, so that one which keeps count, or
+# draws its own random numbers, stays in Python.
+_REPEATS = 256
+
+
+class Uniform(Policy, eqx.Module):
+    """Takes any allowed action with the same probability. It reads no features."""
+
+    space: Space = eqx.field(static=True)
+
+    @property
+    def traceable(self) -> bool:
+        return True
+
+    def decide(self, view: View, memory: Any, time: Any, rng: Any) -> tuple[Any, Any]:
+        return self.space.sample(view.allowed, rng), memory
+
+    def choose(self, memory: Any, observations: Any, allowed: Any, time: Any, rng: Any) -> Any:
+        return self.decide(View(observations, observations, allowed), memory, time, rng)
 
 
 class Rule(Policy):
     """Calls `function(observation)`, or `function(observation, time)` if it has that parameter."""
 
-    def __init__(self, environment: Environment, function: Callable[..., Any]) -> None:
-        self.observer = self._world = environment
-        timed = "time" in inspect.signature(function).parameters or _required(function) == 2
-        if "time" in inspect.signature(function).parameters:
-            self._call = lambda observation, time: function(observation, time=time)
-        else:
-            self._call = function if timed else lambda observation, _: function(observation)
-        self._compiled = None
-        if isinstance(environment, CompiledSimulator):
-            one = lambda time, observation: jnp.asarray(self._call(observation, time))  # noqa: E731
-            self._compiled = jax.jit(jax.vmap(one, (None, 0)))
-        self._agreed = 0
+    def __init__(self, observer: Observer, function: Callable[..., Any]) -> None:
+        self.observer, self._call = observer, _with_time(function)
+        self._traced = _traced(function, self._call, observer) if observer.traceable else None
 
-    def decide(
-        self, view: View, memory: np.ndarray, time: int | None, rng: np.random.Generator | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        actions = self._try_compiled(view, time)
-        if actions is None or self._agreed < _AGREEMENTS:
-            items = self._world.observation_layout.items(view.observations)
-            if isinstance(self._world, CompiledSimulator) and actions is not None:
-                items = map(jax.device_put, items)
-            guess, actions = actions, np.array([self._call(item, time) for item in items])
-            if guess is None or not np.allclose(guess, actions):
-                self._compiled = None
-            self._agreed += len(actions)
-        return self._checked(view, actions), memory
+    @property
+    def cost(self) -> float:
+        return self._traced.program.seconds if self._traced else 0.0
 
-    def _try_compiled(self, view: View, time: int | None) -> np.ndarray | None:
-        if self._compiled is None:
-            return None
-        batch = self._world.observation_layout.unpack(view.observations)
-        try:
-            return in_fixed_sizes(partial(self._compiled, time), batch)
-        except Exception:  # Python runs it next, and raises again if the fault is the rule's.
-            return None
+    def for_rollouts(self) -> Any:
+        return self._traced and _TracedRule(self._traced, self.observer.spec.actions)
 
-    def _checked(self, view: View, actions: np.ndarray) -> np.ndarray:
-        spec, count = self._world.spec, len(actions)
-        low, high = spec.action_bounds or (np.array(0), np.array(spec.num_actions - 1))
-        if actions.dtype.kind not in "biuf" or actions.size != count * low.size:
-            raise SteadyError(f"The policy must return one action, but gave {actions[0]!r}.")
-        actions = actions.reshape(count, *low.shape)
-        inside = ((low <= actions) & (actions <= high)).reshape(count, -1).all(1)
-        if spec.action_bounds is not None:
-            self._require(
-                np.all(np.isfinite(actions).reshape(count, -1), axis=1), view, actions, "finite"
-            )
-            return np.clip(actions, low, high)
-        self._require(inside & (actions % 1 == 0), view, actions, f"an index from 0 to {high}")
-        actions = actions.astype(int)
-        self._require(view.allowed[np.arange(count), actions], view, actions, "allowed there")
-        return actions
+    def choose(self, memory: Any, observations: Any, allowed: Any, time: Any, rng: Any) -> Any:
+        return self.decide(View(observations, observations, allowed), memory, time, rng)
 
-    def _require(self, fine: np.ndarray, view: View, actions: np.ndarray, wanted: str) -> None:
-        if not fine.all():
-            row = np.argmin(fine)
-            shown = self._world.observation_layout.show(view.observations[row])
+    def decide(self, view: View, memory: Any, time: Any, rng: Any) -> tuple[Any, Any]:
+        items = self.observer.layout.items(view.observations)
+        items = map(jax.device_put, items) if self._traced else items
+        times = np.broadcast_to(time, len(memory)).tolist()
+        return _checked(self.observer, view, list(map(self._call, items, times))), memory
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class _TracedRule:
+    function: Traced
+    space: Space = field(metadata={"static": True})
+
+    def choose(self, memory: Any, observations: Any, allowed: Any, time: Any, rng: Any) -> Any:
+        times = jnp.broadcast_to(jnp.int32(time), len(memory))
+        actions = jax.vmap(self.function)(observations, times)
+        return self.space.conform(actions.reshape(len(memory), *self.space.shape)), memory
+
+
+class _Subclassed(Policy):
+    """A user's own `Policy`, which reads the model that it is run on."""
+
+    def __init__(self, observer: Observer, policy: Policy) -> None:
+        self.observer, self._policy, self.stochastic = observer, policy, policy.stochastic
+
+    @property
+    def cost(self) -> float:
+        return self._policy.cost
+
+    def initial_memory(self, count: int = 1) -> np.ndarray:
+        return np.asarray(self._policy.initial_memory(count), float)
+
+    def decide(self, view: View, memory: Any, time: Any, rng: Any) -> tuple[Any, Any]:
+        result = self._policy.decide(view, memory, time, rng and next(generators(rng.seeds[:1])))
+        if not (isinstance(result, tuple) and np.shape(result[-1]) == memory.shape):
             raise SteadyError(
-                f"The policy chose action {actions[row]} at {shown}, which is not {wanted}."
+                f"{type(self._policy).__name__}.decide must return (actions, memory), with a "
+                f"memory of the shape that it was given, {memory.shape}."
             )
-
-
-def _required(function: Callable[..., Any]) -> int:
-    """The number of positional arguments that a function cannot do without."""
-    return sum(
-        p.default is p.empty and p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)
-        for p in inspect.signature(function).parameters.values()
-    )
+        return _checked(self.observer, view, result[0]), np.asarray(result[1])
 
 
 def as_policy(environment: Environment, policy: Any) -> Policy:
-    """`policy` itself if it fits the world, or a `Rule` for a plain function."""
+    """What to run for a user's policy or function, which must fit the model."""
     if not isinstance(policy, Policy):
         if not callable(policy):
             raise SteadyError(
                 "A policy is a result's `.policy` or a function of one observation, not "
                 f"{type(policy).__name__}."
             )
-        return Rule(environment, policy)
-    wanted, found = _interface(environment), _interface(policy.observer)
-    if wanted != found:
+        return Rule(environment.observer, policy)
+    if hasattr(policy, "observer"):
+        _require_fit(policy.observer, environment.observer)
+    ours = type(policy).__module__.partition(".")[0] == __name__.partition(".")[0]
+    return policy if ours else _Subclassed(environment.observer, policy)
+
+
+def _require_fit(own: Observer, other: Observer) -> None:
+    def described(observer: Observer) -> str:
+        spec, layout = observer.spec, observer.layout
+        parts = f" ({', '.join(layout.parts)})" if layout.parts else ""
+        labels = f" {spec.actions.description()!s:.80}" * bool(spec.num_actions)
+        observations = f"observations of {layout.width} numbers{parts}"
+        return f"{spec.actions}{labels}, {observations} and {spec.objective}"
+
+    parts, limit = (own.layout.parts, other.layout.parts), own.spec.objective.limit
+    fits = other.spec.actions.includes(own.spec.actions) and own.layout.width == other.layout.width
+    named_alike = not all(parts) or parts[0] == parts[1]
+    in_time = not own.spec.objective.staged or (other.spec.objective.limit or np.inf) <= (
+        limit or 0
+    )
+    if not (fits and named_alike and in_time):
         raise SteadyError(
-            f"This policy is for {policy.observer.spec.name}, with {found}, and does not fit "
-            f"{environment.spec.name}, with {wanted}."
+            f"This policy is for {own.spec.name}, with {described(own)}. It does not fit "
+            f"{other.spec.name}, with {described(other)}."
         )
-    return policy
 
 
-def _interface(environment: Any) -> str:
-    actions = environment.spec.num_actions or "continuous"
-    return f"{actions} actions and observations of {environment.observation_layout.width} numbers"
+def _with_time(function: Callable[..., Any]) -> Callable[[Any, Any], Any]:
+    parameters = inspect.signature(function).parameters
+    if "time" in parameters:
+        return lambda observation, time: function(observation, time=time)
+    positional = (p for p in parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD)
+    if sum(p.default is p.empty for p in positional) == 2:
+        return function
+    return lambda observation, _: function(observation)
+
+
+def _traced(function: Any, call: Callable[[Any, Any], Any], observer: Observer) -> Traced | None:
+    """The rule as a pure program, if it is one."""
+    example, time, noise = observer.layout.example, np.int32(0), outside_noise(function)
+    try:
+        traced, shape = Traced.of(lambda *given: jnp.asarray(call(*given)), example, time)
+        example = jax.device_put(example)
+        answers = np.array([call(example, 0) for _ in range(_REPEATS)])
+    except Exception:  # Python runs it instead, and raises again if the fault is the rule's.
+        return None
+    repeats = np.array_equal(answers[1:], answers[:-1], True) and outside_noise(function) == noise
+    return traced if repeats and shape.size == observer.spec.actions.example().size else None
+
+
+def _checked(observer: Observer, view: View, given: Any) -> np.ndarray:
+    space, count = observer.spec.actions, len(view.allowed)
+    try:
+        numbers = np.asarray(given).astype(float, casting="safe").reshape(count, *space.shape)
+    except (TypeError, ValueError):
+        raise SteadyError(
+            f"The policy must give one action for each observation, but gave {given!r:.200}."
+        ) from None
+    actions = space.conform(numbers)
+    if not (permitted := space.permits(actions, view.allowed)).all():
+        row = permitted.argmin()
+        valid = space.permits(actions, np.ones_like(view.allowed))[row]
+        raise SteadyError(
+            f"The policy chose action {np.asarray(given)[row]} at "
+            f"{observer.layout.show(view.observations[row])}, which is not "
+            f"{'allowed there' if valid else space.requirement}."
+        )
+    return actions

@@ -1,46 +1,34 @@
-"""The batched sampling interface: a world that can be put in any state."""
+"""The batched sampling interface: an environment that can be put in any state."""
 
-import time
 from abc import abstractmethod
-from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float, UInt64
 
 from ..errors import SteadyError
+from ..layout import Layout, Rows
 from ..policy import View
-from .environment import Environment, Outcome, Which
-from .layout import Layout, Rows
-
-# One seed fixes all the noise of one call to the model.
-Seeds = UInt64[np.ndarray, " n"]
+from .environment import Environment, Steps, VectorEnv
+from .noise import Seeds, draw_seeds
 
 # Listed probabilities may miss 1 by this much: float32 rounding, or a cut-off tail.
 _PROBABILITY_SLACK = 1e-3
 # The first batch pays for compilation. Timing stops once a batch has taken 10 ms.
 _TIMED_BATCHES = (1, 8, 64, 512)
-
-
-def draw_seeds(rng: np.random.Generator, count: int) -> Seeds:
-    return rng.bit_generator.random_raw(count)
-
-
-class Steps(NamedTuple):
-    """A batch of steps. The rows of terminated steps hold zeros."""
-
-    states: Float[np.ndarray, "*batch width"]
-    rewards: Float[np.ndarray, "*batch"]
-    terminated: Bool[np.ndarray, "*batch"]
-    truncated: Bool[np.ndarray, "*batch"]
+# The host's loop runs at most so many episodes at once, whose states hold at most so many numbers.
+_MOST_LANES, _MOST_NUMBERS = 32_768, 2**22
 
 
 class Simulator(Environment):
-    """Calls a model on batches of states, and checks what comes back.
+    """Calls a model on batches of states, and checks what comes back. Terminated rows hold zeros.
 
     Subclasses implement the methods that start with `raw_`, for one way of writing a model.
     """
 
     layout: Layout
+
+    @property
+    def state_names(self) -> list[str]:
+        return self.layout.names
 
     @abstractmethod
     def raw_draw(self, method: str, seeds: Seeds) -> Rows:
@@ -65,7 +53,7 @@ class Simulator(Environment):
     def raw_branch(self, seeds: Seeds, states: Rows, actions: np.ndarray) -> Steps:
         pairs, draws = len(states), len(seeds)
         flat = self.raw_step(
-            np.tile(seeds, pairs), np.repeat(states, draws, 0), np.repeat(actions, draws, 0)
+            np.tile(seeds, (pairs, 1)), np.repeat(states, draws, 0), np.repeat(actions, draws, 0)
         )
         return Steps(*(part.reshape(pairs, draws, *part.shape[1:]) for part in flat))
 
@@ -108,25 +96,22 @@ class Simulator(Environment):
         )
         return self._checked(steps, states, actions), probabilities / totals
 
-    def stop_rewards(self, view: View, stops: np.ndarray) -> np.ndarray:
-        """The rewards of the actions that end an episode without noise, and −inf for the rest."""
-        rewards = np.full(view.allowed.shape, -np.inf)
-        rows, actions = np.nonzero(view.allowed & stops)
-        if len(rows):
-            seeds = np.zeros(len(rows), np.uint64)
-            rewards[rows, actions] = self.step(seeds, view.observations[rows], actions).rewards
-        return rewards
+    def observe(self, states: Rows) -> Rows:
+        return self.raw_observe(states) if self.spec.observes else states
+
+    def allowed(self, states: Rows, observations: Rows) -> np.ndarray:
+        return self.observer.mask(observations)
 
     def view(self, states: Rows) -> View:
-        return self.look(self.raw_observe(states) if self.spec.observes else states)
+        return self.observer.view(self.observe(states))
 
-    def open(self, count: int, seed: np.random.SeedSequence) -> "SimulatedLanes":
-        rng = np.random.default_rng(seed)
-        return SimulatedLanes(self, self.reset(draw_seeds(rng, count)), rng)
+    def open(self, count: int) -> tuple[VectorEnv, int]:
+        return self, min(count, _MOST_LANES, max(_MOST_NUMBERS // self.layout.width, 1))
 
-    def clock(self) -> float:
-        """Seconds from some origin, as if no sample had been recalled from a journal."""
-        return time.perf_counter()
+    def restart(self, ended: np.ndarray, seeds: Seeds, states: Rows) -> Rows:
+        states = states.copy()
+        states[ended] = self.reset(seeds[ended])
+        return states
 
     def measure_speed(self) -> float:
         """Steps per second, by the clock: the quickest of some ever larger batches."""
@@ -167,27 +152,3 @@ class Simulator(Environment):
     def name_step(self, state: np.ndarray, action: object) -> str:
         """The opening of a message about one step."""
         return f"In {self.spec.name}, action {action} in state {self.layout.show(state)}"
-
-
-class SimulatedLanes:
-    """Episodes of a simulator from given states.
-
-    Every lane gets a new seed at every step, stepped or not, so two policies meet the same noise.
-    """
-
-    def __init__(self, simulator: Simulator, states: Rows, rng: np.random.Generator) -> None:
-        self.simulator, self.states, self.rng = simulator, states.copy(), rng
-        self.size = len(states)
-        self.restart_seeds = draw_seeds(rng, self.size)
-
-    def view(self, which: Which) -> View:
-        return self.simulator.view(self.states[which])
-
-    def step(self, which: Which, actions: np.ndarray) -> Outcome:
-        seeds, self.restart_seeds = draw_seeds(self.rng, 2 * self.size).reshape(2, -1)
-        steps = self.simulator.step(seeds[which], self.states[which], actions)
-        self.states[which] = steps.states
-        return Outcome(steps.rewards, steps.terminated, steps.truncated)
-
-    def restart(self, which: Which) -> None:
-        self.states[which] = self.simulator.reset(self.restart_seeds[which])

@@ -1,11 +1,12 @@
 """A JSON document and its arrays, as two files under one checksum.
 
-A folder can hold any number of archives, each under its own name.
+A result is one archive, and a job's checkpoints are a numbered series of them.
 """
 
 import hashlib
 import json
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -79,6 +80,46 @@ class Archive:
             f"{self.paths[0]} or {self.paths[1].name} was edited or cut short after it was saved. "
             "Copy the folder again from its source, or run the job again."
         )
+
+
+@dataclass(frozen=True)
+class Series:
+    """The checkpoints in a folder. Writing one never touches the one before."""
+
+    folder: Path
+
+    @classmethod
+    def within(cls, result_folder: Path) -> "Series":
+        return cls(result_folder / "steadyrl-checkpoints")
+
+    def latest(self) -> tuple[dict[str, Any], dict[str, np.ndarray]] | None:
+        for number in reversed(self._numbers()):
+            with suppress(SteadyError):
+                return self._archive(number).read()
+        return None
+
+    def append(self, document: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+        numbers = self._numbers()
+        self._archive(max(numbers, default=0) + 1).write(document, arrays)
+        self._remove(numbers[:-1])
+
+    def paths(self) -> list[Path]:
+        return [path for number in self._numbers() for path in self._archive(number).paths]
+
+    def clear(self) -> None:
+        self._remove(self._numbers())
+
+    def _numbers(self) -> list[int]:
+        return sorted(int(p.stem) for p in self.folder.glob("*.json") if p.stem.isdecimal())
+
+    def _archive(self, number: int) -> Archive:
+        return Archive(self.folder, str(number))
+
+    def _remove(self, numbers: list[int]) -> None:
+        with writing_to(self.folder):
+            for number in numbers:
+                for path in reversed(self._archive(number).paths):
+                    path.unlink(missing_ok=True)
 
 
 def _write_through(path: Path, content: bytes) -> None:

@@ -15,7 +15,7 @@ import jax
 import numpy as np
 
 from ..errors import SteadyError
-from ..simulation.environment import Environment
+from ..policy import Observer
 
 FORMAT = 2
 
@@ -24,7 +24,7 @@ Json = Any
 # What policies are made of. Their fields hold all that acting depends on, constants included. A
 # change to a tag, to a field or to its meaning needs a new format, and a migration.
 POLICY_TAGS = {
-    "table-policy": "planning.table_policy:TablePolicy",
+    "table-policy": "planning.lavier.table_policy:TablePolicy",
     "anchor-policy": "planning.lavier.anchor_policy:AnchorPolicy",
     "anchor-stage": "planning.lavier.anchor_policy:Stage",
     "anchor-set": "planning.lavier.interpolator:AnchorSet",
@@ -41,18 +41,21 @@ POLICY_TAGS = {
     "linear-values": "planning.published.policy:LinearValues",
     # Learners and adapters
     "network-policy": "learning.policy:LearnedPolicy",
+    "softmax": "networks.distributions:Softmax",
+    "gaussian": "networks.distributions:Gaussian",
+    "memory": "networks.memory:Memory",
     "mlp": "networks.mlp:Mlp",
     "belief-policy": "adapters.cassandra.beliefs:BeliefPolicy",
 }
 # What only checkpoints hold. A job resumes under the version that began it, so these may change.
 _STATE_TAGS = {
-    "estimate": "simulation.evaluation:Estimate",
+    "estimate": "simulation.intervals:Estimate",
     "plan": "planning.job:Plan",
     "round": "planning.job:Round",
     "extrapolation": "planning.job:Extrapolation",
-    "plan-checkpoint": "planning.job:Checkpoint",
-    "measured": "planning.plan:Measured",
+    "checkpoint": "jobs.job:Checkpoint",
     # LAVIER
+    "lavier": "planning.lavier.planner:_State",
     "allocation": "planning.lavier.sizes:BudgetAllocation",
     "round-sizes": "planning.lavier.sizes:RoundSizes",
     "state-pool": "planning.lavier.rounds:StatePool",
@@ -62,7 +65,7 @@ _STATE_TAGS = {
     "opening-sizes": "planning.lavier.opening:OpeningSizes",
     "softmax-policy": "planning.lavier.opening:SoftmaxPolicy",
     # Learners
-    "learn-checkpoint": "learning.schedule:Checkpoint",
+    "groups": "learning.schedule:Groups",
     "group": "learning.training:Group",
     "runs": "learning.driver:Runs",
     "snapshot": "learning.history:Snapshot",
@@ -103,7 +106,7 @@ class Encoder:
                 return {"float": str(item)}
             case None | bool() | int() | float() | str():
                 return item
-            case Environment():
+            case Observer():
                 return self(Record("observer", self._describe(item)), path)
             case Record(tag, fields):
                 return {"tag": tag, "fields": self(fields, path)["dict"]}

@@ -11,6 +11,7 @@ import numpy as np
 import safetensors.numpy
 
 from ..files import writing_to
+from ..layout import Rows
 from ..simulation.managed import Arrays, Journal
 
 # A record is this header (its request, its length and a checksum), then arrays as safetensors.
@@ -21,8 +22,6 @@ _SYNC_SECONDS = 1.0
 
 class FileJournal(Journal):
     """A file that only grows. A last record that was cut short is dropped."""
-
-    remembers = True
 
     def __init__(self, path: Path) -> None:
         self._path, self._synced = path, time.monotonic()
@@ -40,6 +39,10 @@ class FileJournal(Journal):
 
     def recall(self, key: bytes) -> list[Arrays]:
         return [safetensors.numpy.load(data) for data in self._earlier.get(key, ())]
+
+    def calls(self) -> list[Rows]:
+        records = (record for key in self._earlier for record in self.recall(key))
+        return [record["calls"] for record in records if "calls" in record]
 
     def record(self, key: bytes, arrays: Arrays) -> None:
         data = safetensors.numpy.save(

@@ -50,8 +50,39 @@ def migrated(document: dict[str, Json], arrays: Arrays) -> tuple[dict[str, Json]
     """A result or a checkpoint of format 1, in format 2. Of a checkpoint, the policy is kept."""
     encode = Encoder(describe=dict)
     policy = encode(_Reader(arrays, dict, document)(document.get("policy")), "policy")
+    examples = encode(_examples(document.get("policy"), arrays), "examples")
     accounts = {role: _account(document[role]) for role in ("model", "method")}
-    return document | accounts | {"format": FORMAT, "policy": policy, "state": None}, encode.arrays
+    return document | accounts | {
+        "format": FORMAT,
+        "policy": policy,
+        "state": None,
+        "examples": examples,
+    }, encode.arrays
+
+
+def is_figure_of_format_1(png: bytes) -> bool:
+    """Those bore no mark of their own, but had one of three sizes."""
+    size = int.from_bytes(png[16:20]), int.from_bytes(png[20:24])
+    return b"Matplotlib" in png and size in ((1300, 380), (1000, 400), (550, 400))
+
+
+def _examples(policy: Json, arrays: Arrays) -> Json:
+    """Of the policies of format 1, only those with anchors kept the features of observations."""
+    match policy:
+        case {"object": [_, {"charts": {"tuple": [*charts]}}]}:
+            fields = Decoder(arrays, dict)({"dict": charts[0]["object"][1] | {"frame": None}})
+            names = {"observations": "observations", "allowed": "allowed", "inputs": "features"}
+            return {key: fields[name][:128] for key, name in names.items()} | {"times": None}
+    return None
+
+
+def _distribution(actions: list[Any]) -> Record:
+    """Over actions that are described by their labels, or by their two bounds."""
+    if isinstance(actions[0], str):
+        return Record("softmax", {"count": len(actions)})
+    low, high = (tuple(np.ravel(bound).tolist()) for bound in actions)
+    bounds = {"low": low, "high": high, "shape": np.shape(actions[0])}
+    return Record("gaussian", bounds | {"furthest_mean": 1.5, "least_deviation": 0.01})
 
 
 def _account(stored: Json) -> Json:
@@ -118,9 +149,14 @@ class _Reader(Decoder):
                 return Record("linear-values", fields)
             # Learners and adapters
             case "LearnedPolicy":
-                return Record("network-policy", fields)
+                memory = Record("memory", {"recent": 4, "rates": (1 / 4, 1 / 16, 1 / 64)})
+                added = {
+                    "distribution": _distribution(fields["observer"].fields["actions"]),
+                    "memory": memory if fields.pop("remembers") else None,
+                }
+                return Record("network-policy", fields | added)
             case "Mlp":
-                return Record("mlp", fields)
+                return Record("mlp", fields | {"furthest": 5.0})
             case "BeliefPolicy":
                 return Record("belief-policy", fields)
         raise unknown(f"a {name!r} of format 1")

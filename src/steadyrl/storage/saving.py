@@ -1,34 +1,38 @@
 """A result's folder: its policy, an account of the run, and its figure."""
 
 import dataclasses
-import math
+import io
 import os
+import re
 import warnings
-from collections.abc import Mapping
-from importlib.metadata import version
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 
+from ..approximation.rows import distinct
 from ..errors import SteadyError
-from ..files import writing_to
-from ..model import NumpyModel, class_parameters
-from ..policy import Policy
-from ..simulation.environment import Environment
+from ..files import write_whole, writing_to
+from ..layout import Rows
+from ..policy import Observer, Policy, View
 from ..simulation.environments import environment_of
 from ..spec import provides
-from .archive import Archive
+from .accounts import heading, plain
+from .archive import Archive, Series
 from .format import Decoder, Encoder, Json
-from .series import Series
+from .migration import is_figure_of_format_1
 
 Folder = str | os.PathLike[str]
 
-_FIGURE = "figure.png"
-_PACKAGES = ("steadyrl", "jax", "numpy")
-# The account lists an array's numbers up to this many, and otherwise gives its shape.
-_LISTED = 100
+# The second name is for a folder in which the first is taken by a file of the user's.
+_FIGURES = ("figure.png", "figure-steadyrl.png")
+_SOFTWARE = "SteadyRL"
+_OPENING = re.compile(rb'\{\s*"format": (\d+),\s*"versions"')
+# A policy is stored with what it reads in so many observations, as long as those are not too wide.
+_EXAMPLES, _EXAMPLE_NUMBERS = 128, 2**16
+# Another processor may round float32 differently.
+_ROUNDING = 1e-4
 _ASPECTS = {
     "width": "the observation's size was",
     "parts": "the observation's parts were",
@@ -39,46 +43,31 @@ _ASPECTS = {
 }
 
 
-def save(result: Any, folder: Folder, overwrite: bool, origin: Json = None) -> None:
-    """See `Result.save`. `origin` is how the command line would make the model again."""
-    folder, policy = Path(folder), result.policy
-    make_room(folder, overwrite)
-    encode = policy_encoder(policy)
+def save(result: Any, folder: Path, origin: Json = None, *, by_job: bool = False) -> None:
+    """Write a result, in a folder that has room for it."""
+    encode, old_figures = policy_encoder(result.policy), _figures(folder)
     document = heading(result.model, result.method, origin) | {
         "seed": int(result.seed),
         "value": plain(result.value),
         "samples": int(result.samples),
         "seconds": result.seconds,
         "history": plain(result.history),
-        "policy": encode(policy, "policy"),
+        "by_job": by_job,
+        "policy": encode(result.policy, "policy"),
+        "examples": encode(examples_of(result.policy, *result.examples), "examples"),
     }
     _archive(folder).write(document, encode.arrays)
-    figure = result.plot()
-    with writing_to(folder):
-        figure.savefig(folder / _FIGURE)
-
-
-def heading(model: Any, method: Any, origin: Json) -> dict[str, Json]:
-    """How a result or a checkpoint begins."""
-    return {
-        "versions": {package: version(package) for package in _PACKAGES},
-        "device": device(),
-        "origin": origin,
-        "model": account(model),
-        "method": account(method),
-    }
-
-
-def device() -> str:
-    """What JAX computes on, such as "cpu" or "2 × NVIDIA H100 80GB HBM3"."""
-    first, *others = jax.local_devices()
-    return f"{len(others) + 1} × {first.device_kind}" if others else first.device_kind
-
-
-def policy_encoder(policy: Policy | None) -> Encoder:
-    return Encoder(
-        lambda environment: _reference(environment, own=environment is (policy and policy.observer))
-    )
+    try:
+        free = (path for name in _FIGURES if not (path := folder / name).exists())
+        result.plot().savefig(
+            picture := io.BytesIO(), format="png", metadata={"Software": _SOFTWARE}
+        )
+        write_whole(old_figures[0] if old_figures else next(free), picture.getvalue())
+    except Exception as error:
+        for path in old_figures:
+            with suppress(OSError):
+                path.unlink()
+        warnings.warn(f"The result in {folder} has no figure: {error!r}.", stacklevel=3)
 
 
 def load(folder: Folder, model: Any) -> Policy:
@@ -100,7 +89,7 @@ class Saved:
 
     @classmethod
     def read(cls, folder: Folder) -> "Saved":
-        """A result, or else the latest checkpoint of a job that has not finished."""
+        """A result, or else the latest checkpoint of a job."""
         folder, archive = Path(folder), _archive(Path(folder))
         if archive.paths[0].exists() or not (latest := Series.within(folder).latest()):
             return cls(folder, *archive.read())
@@ -112,30 +101,70 @@ class Saved:
         return cls(folder, *latest)
 
     def policy(self, model: Any) -> Policy:
-        decode = Decoder(self.arrays, lambda reference: self._world(reference, model))
+        decode = Decoder(self.arrays, lambda stored: self._observer(stored, model))
         policy = decode(self.document.get("policy"))
         if not isinstance(policy, Policy):
             raise SteadyError(f"{self.folder} holds no policy. Name the folder of a result.")
+        if examples := decode(self.document["examples"]):
+            self._require_same_inputs(policy, **examples)
         return policy
 
-    def _world(self, reference: Json, model: Any) -> Environment:
-        recast = not reference["own"] and provides(model, "planning_model")
-        environment = environment_of(model.planning_model() if recast else model)
-        for aspect, found in _shape(environment).items():
-            if (saved := reference[aspect]) != found:
-                raise SteadyError(
-                    f"The policy in {self.folder} is for {reference['name']} and does not fit this "
-                    f"{environment.spec.name}: {_ASPECTS[aspect]} {saved}, but now {found}. "
-                    "Give the model that it was made for, with the same settings."
-                )
-        return environment
+    def _observer(self, stored: dict[str, Any], model: Any) -> Observer:
+        recast = not stored["own"] and provides(model, "planning_model")
+        observer = environment_of(model.planning_model() if recast else model).observer
+        for aspect, found in _interface(observer).items():
+            if stored[aspect] != found:
+                mismatch = f"{_ASPECTS[aspect]} {stored[aspect]}, but now {found}"
+                raise self._misfit(observer, mismatch)
+        return observer
+
+    def _require_same_inputs(self, policy: Policy, inputs: Rows, **examples: Any) -> None:
+        observer, now = policy.observer, _inputs(policy, **examples)
+        if now.shape != inputs.shape:
+            raise self._misfit(observer, "it had another number of features")
+        same = np.isclose(now, inputs, _ROUNDING, _ROUNDING * np.abs(inputs).max(0)).all(1)
+        if not same.all():
+            row = same.argmin()
+            with np.printoptions(precision=4, threshold=12):
+                seen = observer.layout.show(examples["observations"][row])
+                mismatch = f"the features of {seen} were {inputs[row]}, but are now {now[row]}"
+            raise self._misfit(observer, mismatch)
+
+    def _misfit(self, observer: Observer, mismatch: str) -> SteadyError:
+        return SteadyError(
+            f"The policy in {self.folder} is for {self.document['model']['class']} and does not "
+            f"fit this {observer.spec.name}: {mismatch}. Give the model that it was made for, "
+            "with the same settings."
+        )
+
+
+def policy_encoder(policy: Policy | None) -> Encoder:
+    """An observer is the model's `own`, or else that of its `planning_model`."""
+    own = policy and policy.observer
+    return Encoder(lambda observer: {"own": observer is own} | _interface(observer))
+
+
+def examples_of(policy: Policy | None, observations: Rows, times: Any = None) -> Json:
+    """Some observations, and what a policy reads in them. A model must repeat that to load it."""
+    if policy is None or not len(observations):
+        return None
+    count = min(_EXAMPLES, _EXAMPLE_NUMBERS // observations.shape[1] + 1)
+    rows = distinct(observations)[0][:count]
+    examples = {
+        "observations": observations[rows],
+        "allowed": policy.observer.allowed(observations[rows]),
+        "times": None if times is None else times[rows],
+    }
+    return examples | {"inputs": _inputs(policy, **examples)}
 
 
 def make_room(folder: Path, overwrite: bool) -> None:
     """Create a result's folder. One that holds a result is refused, unless `overwrite` is set."""
     with writing_to(folder):
-        taken = any(path.exists() for path in (*_archive(folder).paths, folder / _FIGURE))
-        if taken and not overwrite:
+        paths = _archive(folder).paths
+        if paths[0].exists() and not _format_of(folder):
+            raise SteadyError(f"{paths[0]} is not a result of SteadyRL's. Name another folder.")
+        if any(path.exists() for path in paths) and not overwrite:
             raise SteadyError(
                 f"{folder} already holds a result. Name another folder, or replace it with "
                 "overwrite=True (--overwrite)."
@@ -145,63 +174,50 @@ def make_room(folder: Path, overwrite: bool) -> None:
         raise SteadyError(f"Cannot write to {folder}: permission denied. Name another place.")
 
 
-def account(item: Any) -> Json:
-    """A model's or a method's class and settings, for people to read."""
-    fields, cls = item, type(item)
-    built_in = cls.__module__.startswith("steadyrl.")
-    if isinstance(item, Environment):
-        fields = {"name": item.spec.name, "objective": item.spec.objective}
-    elif isinstance(item, NumpyModel):
-        fields = class_parameters(type(item)) | vars(item)
-    return {"class": cls.__qualname__, "built_in": built_in, "fields": plain(fields)}
+def result_files(folder: Path) -> list[Path]:
+    return [path for path in _archive(folder).paths if path.exists()] + _figures(folder)
 
 
-def plain(item: Any, depth: int = 4) -> Json:
-    """JSON for people to read. NaN becomes null, and what is large or opaque is only named."""
-    match item:
-        case np.generic():
-            return plain(item.item())
-        case float():
-            return item if math.isfinite(item) else None
-        case None | bool() | int() | str():
-            return item
-        case _ if not depth or isinstance(item, type):
-            pass
-        case _ if dataclasses.is_dataclass(item):
-            return plain({f.name: getattr(item, f.name) for f in dataclasses.fields(item)}, depth)
-        case tuple() if hasattr(item, "_asdict"):
-            return plain(item._asdict(), depth)  # type: ignore[attr-defined]
-        case Mapping():
-            public = (
-                (str(key), part) for key, part in item.items() if not str(key).startswith("_")
-            )
-            return {key: plain(part, depth - 1) for key, part in public}
-        case list() | tuple():
-            return [plain(part, depth - 1) for part in item]
-        case _ if hasattr(item, "__array__") and np.size(item) <= _LISTED:
-            return plain(np.asarray(item).tolist(), depth)
-    return f"<{type(item).__name__}>"
+def holds_other_result(folder: Path) -> bool:
+    """Whether a result was saved over that of the folder's own job."""
+    document = _archive(folder).paths[0]
+    return document.exists() and b'"by_job": true' not in document.read_bytes()
 
 
 def _archive(folder: Path) -> Archive:
     return Archive(folder, "result")
 
 
-def _reference(environment: Environment, own: bool) -> Json:
-    """A world is the model's `own`, or else that of its `planning_model`."""
-    return {"own": own, "name": environment.spec.name, **_shape(environment)}
+def _format_of(folder: Path) -> int | None:
+    """That of the folder's result, even if it is damaged."""
+    document = _archive(folder).paths[0]
+    opening = document.is_file() and _OPENING.match(document.read_bytes())
+    return int(opening[1]) if opening else None
 
 
-def _shape(environment: Environment) -> dict[str, Json]:
-    """All that a policy takes for granted about its model, by the words for a mismatch."""
-    spec, layout = environment.spec, environment.observation_layout
-    features, _ = environment.describe(layout.gather([layout.example]))
-    bounds = spec.action_bounds and [bound.tolist() for bound in spec.action_bounds]
+def _figures(folder: Path) -> list[Path]:
+    """Those that SteadyRL drew."""
+    pictures = {path: path.read_bytes() for name in _FIGURES if (path := folder / name).is_file()}
+    return [
+        path
+        for path, data in pictures.items()
+        if f"Software\0{_SOFTWARE}".encode() in data
+        or (_format_of(folder) == 1 and is_figure_of_format_1(data))
+    ]
+
+
+def _inputs(policy: Policy, observations: Rows, allowed: np.ndarray, times: Any) -> Rows:
+    return policy.inputs(View(observations, policy.observer.features(observations), allowed), times)
+
+
+def _interface(observer: Observer) -> dict[str, Json]:
+    """What a policy takes for granted about its model."""
+    spec, layout = observer.spec, observer.layout
     return {
         "width": layout.width,
         "parts": layout.parts,
-        "features": features.shape[1],
-        "actions": bounds or [str(label) for label in spec.action_values],
+        "features": observer.features(layout.gather([layout.example])).shape[1],
+        "actions": spec.actions.description(),
         "objective": type(spec.objective).__name__,
         "limit": spec.objective.limit,
     }

@@ -11,12 +11,12 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 from scipy import sparse
 
+from ...arrays import in_fixed_sizes
 from ...errors import SteadyError
 from ...model import Model, Step
 from ...objectives import Objective
 from ...planning.greedy_policy import GreedyPolicy
-from ...policy import Policy, View
-from ...simulation.compiled import CompiledSimulator, in_fixed_sizes
+from ...policy import Observer, Policy, View
 from .parser import MOST_CELLS, Tables
 
 # Every corner is an anchor, and each anchor and action has one belief for each observation.
@@ -37,7 +37,7 @@ class BeliefMdp(Model):
     # The transitions of each action, padded with probabilities of 0.
     origins: Int[Array, "actions moves"]
     targets: Int[Array, "actions moves"]
-    chances: Float[Array, "actions moves"]
+    probabilities: Float[Array, "actions moves"]
     likelihoods: Float[Array, "actions observations states"]
     rewards: Float[Array, "actions states"]
 
@@ -47,7 +47,7 @@ class BeliefMdp(Model):
         _require_small(*shape, len(head.observations or ()))
         self.objective, self.action_values = objective, head.actions.names
         self.start = jax.device_put(head.start)
-        self.origins, self.targets, self.chances = jax.device_put(_moves_by_action(tables))
+        self.origins, self.targets, self.probabilities = jax.device_put(_moves_by_action(tables))
         self.likelihoods = jax.device_put(tables.emissions.toarray().reshape(*shape, -1).mT)
         rewards = np.bincount(outcomes.pairs, outcomes.probabilities * outcomes.rewards)
         self.rewards = jax.device_put(rewards.reshape(shape))
@@ -83,15 +83,16 @@ class BeliefMdp(Model):
         return _normalised(jnp.where(joint.sum() > 0, joint, likelihood))
 
     def _predicted(self, belief: Belief, action: Array) -> Belief:
-        flow = belief[self.origins[action]] * self.chances[action]
+        flow = belief[self.origins[action]] * self.probabilities[action]
         return jnp.zeros_like(belief).at[self.targets[action]].add(flow)
 
 
+@jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class BeliefPolicy(Policy):
     """Acts on a POMDP's percepts. Its memory is the belief, which `planned` maps to an action."""
 
-    observer: CompiledSimulator  # type: ignore[assignment]
+    observer: Observer
     planned: GreedyPolicy
 
     @property
@@ -121,7 +122,7 @@ class BeliefPolicy(Policy):
                 "(observation, last_action), and (-1, -1) before the first action."
             )
         beliefs = np.where(first[:, None], memory, beliefs)
-        return self.planned.decide(self._beliefs.look(beliefs), memory, time, rng)[0], beliefs
+        return self.planned.decide(self._beliefs.view(beliefs), memory, time, rng)[0], beliefs
 
 
 @eqx.filter_jit

@@ -91,7 +91,7 @@ class Pomdp(Model):
         return BeliefMdp(self.tables, self.objective)
 
     def acting_policy(self, planned: GreedyPolicy) -> BeliefPolicy:
-        return BeliefPolicy(CompiledSimulator(self), planned)
+        return BeliefPolicy(CompiledSimulator(self).observer, planned)
 
     def _draw(self, key: PRNGKeyArray, pair: Array) -> Array:
         """Invert the pair's distribution by bisection: rows differ too much in length to pad."""

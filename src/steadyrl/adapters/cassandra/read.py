@@ -50,9 +50,11 @@ def _without_observations(tables: Tables) -> OutcomeTable:
     """One outcome for each end state, with the reward averaged over the observations."""
     joint = tables.outcomes
     first = np.flatnonzero(np.diff(joint.pairs, prepend=-1) | np.diff(joint.successors, prepend=-1))
-    chances = np.add.reduceat(joint.probabilities, first)
-    weights = joint.probabilities / np.repeat(chances, np.diff(first, append=len(joint.pairs)))
+    probabilities = np.add.reduceat(joint.probabilities, first)
+    weights = joint.probabilities / np.repeat(
+        probabilities, np.diff(first, append=len(joint.pairs))
+    )
     rewards = np.add.reduceat(weights * joint.rewards, first)
     return OutcomeTable(
-        joint.pairs[first], chances, joint.successors[first], rewards, joint.terminated[first]
+        joint.pairs[first], probabilities, joint.successors[first], rewards, joint.terminated[first]
     )

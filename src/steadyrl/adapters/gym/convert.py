@@ -26,7 +26,7 @@ def from_gymnasium(
         options: for `gymnasium.make`, with an id.
     """
     with needs_extra("gymnasium"):
-        from .world import problem_of
+        from .environment import problem_of
     return problem_of(env_or_id, objective, hidden_state, options)
 
 
@@ -42,5 +42,5 @@ def to_gymnasium(model: Any, *, fallback: int | Literal["nearest"] | None = None
             action of this index, or the "nearest" allowed one. `info["action"]` is the one taken.
     """
     with needs_extra("gymnasium"):
-        from .environment import ModelEnv
+        from .model_env import ModelEnv
     return ModelEnv(model, fallback)

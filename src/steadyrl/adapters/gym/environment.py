@@ -1,163 +1,135 @@
-"""A model as a Gymnasium environment."""
+"""A Gymnasium environment, which runs episodes but cannot be put in a chosen state."""
 
-import os
+import weakref
 from collections.abc import Callable
-from typing import Any, Literal
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import gymnasium
-import jax
 import numpy as np
-from gymnasium import spaces
+from gymnasium.vector import VectorEnv
 
 from ...errors import SteadyError
-from ...model import Model
-from ...simulation.environments import environment_of
-from .forking import Subprocess, is_forked, require_computed, with_fields
+from ...layout import Rows
+from ...objectives import Episodic, Objective
+from ...policy import Observer, View
+from ...simulation.environment import Environment
+from ...spec import ModelSpec
+from .masks import MASK_KEY, Masks
+from .spaces import Actions, Observations
+from .toy_text import tabular_model
+from .vector import Interface, SeparateEnvs, SubEnvs
+from .wrappers import require_true_resets, time_limit
 
-# Models state no bounds on observations, and Gymnasium's checker warns of infinite ones.
-_WIDEST = float(np.finfo(np.float32).max)
-# Agents work in float32, which may round an action at a bound to just outside it.
-_ROUNDING = float(np.finfo(np.float32).eps)
-_LANE = np.zeros(1, int)
-
-
-class MaskedDiscrete(spaces.Discrete):
-    """Samples among the actions that are allowed now, unless it is told otherwise."""
-
-    allowed: np.ndarray | None = None
-
-    def sample(self, mask: Any = None, probability: Any = None) -> Any:
-        if mask is None and probability is None:
-            mask = self.allowed
-        return super().sample(None if mask is None else np.asarray(mask, np.int8), probability)
+# An episode of an environment that states no time limit is cut after this many steps.
+_ASSUMED = Episodic(10_000)
+# Enough environments to share the cost of a policy's call; few enough for heavy ones to fit.
+_MOST_ENVS = 64
 
 
-class ModelEnv(gymnasium.Env):
-    """See `to_gymnasium`. A `FiniteHorizon` ends in termination, and `Episodic` in truncation."""
+class GymObserver(Observer):
+    """Reads an environment's observations. While it runs, masks come from the lanes."""
 
-    def __init__(self, model: Any, fallback: int | Literal["nearest"] | None) -> None:
-        self._model, self._fallback = model, fallback
-        self._start()
-        self._contract, self.observation_space = self._episodes.specification()
-        if self._contract.action_bounds is None:
-            self.action_space = MaskedDiscrete(self._contract.num_actions)
-        else:
-            low, high = self._contract.action_bounds
-            self.action_space = spaces.Box(low, high, low.shape, np.float64)
-        if fallback not in (None, "nearest", *range(self._contract.num_actions)):
-            raise SteadyError(f'fallback must be "nearest" or an action index, not {fallback!r}.')
+    def __init__(self, spec: ModelSpec, observations: Observations, masked: bool) -> None:
+        self.spec, self.layout = spec, observations.layout
+        self._observations, self._masked = observations, masked
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
-        super().reset(seed=seed)
-        if self._process != os.getpid():
-            self._start()
-        entropy = int(self.np_random.bit_generator.random_raw())
-        observation, self._allowed = self._episodes.reset(entropy)
-        self._running = True
-        return observation, self._publish_mask()
+    def features(self, observations: Rows) -> np.ndarray:
+        return self._observations.features(observations)
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        if not self._running or self._process != os.getpid():
-            raise gymnasium.error.ResetNeeded("Call reset() before step(), and after an ending.")
-        action = self._index(action) if self._contract.num_actions else self._bounded(action)
-        observation, self._allowed, reward, terminated, truncated = self._episodes.step(action)
-        self._running = not (terminated or truncated)
-        return observation, reward, terminated, truncated, self._publish_mask() | {"action": action}
+    def read(self, observations: Any) -> View:
+        view = super().read(observations)
+        if not self._masked:
+            return view
+        return view.restricted(self.layout.unpack(view.observations)[MASK_KEY])
 
-    def action_masks(self) -> np.ndarray:
-        """Which actions are allowed now, as sb3-contrib's `MaskablePPO` asks."""
-        if self._allowed is None:
-            raise gymnasium.error.ResetNeeded("Call reset() before action_masks().")
-        return self._allowed.copy()
 
-    def _start(self) -> None:
-        self._process, self._running, self._allowed = os.getpid(), False, None
-        if isinstance(self._model, Model) and is_forked():
-            require_computed(self._model)
-            self._episodes: Any = Subprocess(Episodes, self._model)
-        else:  # a fork may follow, after which no array would be finished
-            self._episodes = Episodes(jax.block_until_ready(self._model))
+class GymEnvironment(Environment):
+    """One environment or vector environment, which serves one set of lanes at a time."""
 
-    def _publish_mask(self) -> dict[str, Any]:
-        allowed = self.action_masks()
-        if isinstance(self.action_space, MaskedDiscrete):
-            self.action_space.allowed = None if allowed.all() else allowed
-        return {"action_mask": allowed.astype(np.int8)}
-
-    def _index(self, action: Any) -> np.int64:
-        if not self.action_space.contains(action):
-            raise SteadyError(f"{action!r} is not an action of {self.action_space}.")
-        allowed = np.flatnonzero(self.action_masks())
-        nearest = allowed[np.argmin(abs(allowed - action))]
-        if nearest == action or self._fallback == "nearest":
-            return nearest
-        if self._fallback in allowed.tolist():
-            return np.int64(self._fallback)
-        also = "" if self._fallback is None else f", and nor is the fallback {self._fallback}"
-        raise SteadyError(
-            f"In {self._contract.name}, action {action} is not allowed now{also}. Choose from "
-            f'info["action_mask"] or action_masks(), which allow {allowed}. For an agent that '
-            'knows no masks, give to_gymnasium a fallback: an allowed index, or "nearest".'
+    def __init__(self, env: Any, objective: Objective, hidden_state: bool) -> None:
+        prefix = "single_" if isinstance(env, VectorEnv) else ""
+        self.env, self.objective, self.hidden_state = env, objective, hidden_state
+        space = getattr(env, f"{prefix}observation_space")
+        observations, actions = Observations(space), Actions(getattr(env, f"{prefix}action_space"))
+        self.action_values, self.action_bounds = actions.values, actions.bounds
+        self.num_actions = None if self.action_values is None else len(self.action_values)
+        masks = Masks(env, space, self.num_actions or 0)
+        assumed_limit = _ASSUMED.max_steps if objective is _ASSUMED else None
+        self.interface = Interface(observations, actions, masks, assumed_limit)
+        name = env.spec.id if env.spec else type(env.unwrapped).__name__
+        self.spec = replace(
+            ModelSpec.of(self), name=name, observes=True, separate_mask=masks.separate
         )
+        self.observer = GymObserver(self.spec, observations, masks.in_observation)
 
-    def _bounded(self, action: Any) -> np.ndarray:
-        low, high = self._contract.action_bounds
-        if np.size(action) != low.size or not np.isfinite(action).all():
-            raise SteadyError(f"{action!r} is not an action of {self.action_space}.")
-        action = np.reshape(action, low.shape)
-        clipped = np.asarray(np.clip(action, low, high))
-        if self._fallback is None and not np.allclose(action, clipped, _ROUNDING, 0):
+    def open(self, count: int) -> tuple[Any, int]:
+        if isinstance(self.env, VectorEnv):
+            lanes = SubEnvs(self, self.interface, self.env, count)
+            return lanes, lanes.size
+        return SeparateEnvs(self, self.interface, [self.env]), 1
+
+
+class GymFactory(GymEnvironment):
+    """Makes as many environments as its lanes need, and uses them again when those are dropped."""
+
+    def __init__(
+        self, make: Callable[[], Any], envs: list[Any], objective: Objective, hidden_state: bool
+    ) -> None:
+        super().__init__(envs[0], objective, hidden_state)
+        self._make, self._idle, self._made = make, envs, list(envs)
+        weakref.finalize(self, _close, self._made)
+
+    def open(self, count: int) -> tuple[Any, int]:
+        idle = self._idle
+        envs = [idle.pop() if idle else self._new() for _ in range(min(count, _MOST_ENVS))]
+        lanes = SeparateEnvs(self, self.interface, envs)
+        weakref.finalize(lanes, idle.extend, envs)
+        return lanes, lanes.size
+
+    def _new(self) -> Any:
+        env = self._make()
+        if any(env.unwrapped is other.unwrapped for other in self._made):
             raise SteadyError(
-                f"In {self._contract.name}, action {action} is outside {self.action_space}. To "
-                'have it clipped, give to_gymnasium fallback="nearest".'
+                f"The function that makes {self.spec.name} gave an environment that it had "
+                "given before. Have it make a new one each time, or pass one environment."
             )
-        return clipped
+        self._made.append(env)
+        return env
 
 
-class Episodes:
-    """Runs a model one episode at a time. All calls to the model are made here."""
-
-    def __init__(self, model: Any) -> None:
-        self._world = environment_of(with_fields(model) if isinstance(model, Model) else model)
-
-    def specification(self) -> tuple[Any, spaces.Space]:
-        example = self._world.observation_layout.example
-        return self._world.spec, _rebuilt(example, _box, spaces.Dict, spaces.Tuple)
-
-    def reset(self, entropy: int) -> tuple[Any, np.ndarray]:
-        """The first observation and mask."""
-        self._lanes = self._world.open(1, np.random.SeedSequence(entropy))
-        self._view, self._time = self._lanes.view(_LANE), 0
-        return self._observation(), self._view.allowed[0]
-
-    def step(self, action: np.ndarray) -> tuple[Any, np.ndarray, float, bool, bool]:
-        """The next observation and mask, the reward, `terminated` and `truncated`."""
-        objective = self._world.spec.objective
-        reward, terminated, truncated = (p.item() for p in self._lanes.step(_LANE, action[None]))
-        if not terminated:  # a terminated step has no state to observe, so the last one repeats
-            self._view = self._lanes.view(_LANE)
-        self._time += 1
-        if self._time == objective.limit:
-            terminated |= objective.staged
-            truncated |= not terminated
-        return self._observation(), self._view.allowed[0], reward, terminated, truncated
-
-    def _observation(self) -> Any:
-        batch = self._world.observation_layout.unpack(self._view.observations)
-        return _rebuilt(batch, lambda leaf: np.array(leaf[0], float), dict, tuple)
+def problem_of(
+    source: Any, objective: Objective | None, hidden_state: bool, options: dict[str, Any]
+) -> Any:
+    """See `from_gymnasium`."""
+    if options and not isinstance(source, str):
+        raise SteadyError(f"Options such as {next(iter(options))} go with an environment's id.")
+    make: Any = partial(_make, source, options) if isinstance(source, str) else source
+    env = make() if callable(make) else source
+    if not isinstance(env, gymnasium.Env | VectorEnv):
+        raise SteadyError(f"Expected a Gymnasium environment or its id, not {env!r}.")
+    limit = time_limit(env)
+    objective = objective or (Episodic(limit) if limit else _ASSUMED)
+    if isinstance(env, VectorEnv):
+        require_true_resets(env)
+        return GymEnvironment(env, objective, hidden_state)
+    if not hidden_state and (model := tabular_model(env, objective, limit)):
+        return model
+    # A function that hands out one environment again and again gives no more than one lane.
+    second: Any = make() if callable(make) else env
+    if second.unwrapped is not env.unwrapped:
+        return GymFactory(make, [env, second], objective, hidden_state)
+    return GymEnvironment(env, objective, hidden_state)
 
 
-def _box(leaf: Any) -> spaces.Box:
-    return spaces.Box(-_WIDEST, _WIDEST, np.shape(leaf), np.float64)
+def _make(name: str, options: dict[str, Any]) -> gymnasium.Env:
+    try:
+        return gymnasium.make(name, **options)
+    except (gymnasium.error.Error, TypeError, ModuleNotFoundError) as error:
+        raise SteadyError(f"Gymnasium cannot make {name!r}: {error}") from None
 
 
-def _rebuilt(tree: Any, leaf: Callable, mapping: Callable, sequence: Callable) -> Any:
-    """A tree with each node remade. Gymnasium knows only dictionaries and tuples."""
-    if jax.tree_util.all_leaves([tree]):
-        return leaf(tree)
-    if isinstance(tree, dict):
-        return mapping({key: _rebuilt(tree[key], leaf, mapping, sequence) for key in tree})
-    parts = tree if isinstance(tree, tuple | list) else jax.tree.leaves(tree)
-    return sequence([_rebuilt(part, leaf, mapping, sequence) for part in parts])
+def _close(envs: list[Any]) -> None:
+    for env in envs:
+        env.close()

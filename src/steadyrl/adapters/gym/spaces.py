@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ...errors import SteadyError
-from ...simulation.layout import MISFITS, Layout, Rows
+from ...layout import MISFITS, Layout, Rows
 
 
 class Observations:

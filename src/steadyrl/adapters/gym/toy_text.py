@@ -31,12 +31,12 @@ class ToyText(TabularModel):
             if outcome[0] > 0
         ]
         columns = zip(zip(*listed, strict=True), (int, float, int, float, bool), strict=True)
-        pairs, chances, *rest = (np.array(column, kind) for column, kind in columns)
-        sums = np.bincount(pairs, chances, states * actions)
+        pairs, probabilities, *rest = (np.array(column, kind) for column, kind in columns)
+        sums = np.bincount(pairs, probabilities, states * actions)
         if not np.allclose(sums, 1):
             action, state = divmod(int(np.argmax(abs(sums - 1))), states)
             raise SteadyError(f"The probabilities in P[{state}][{action}] do not sum to 1.")
-        table = OutcomeTable(pairs, chances / sums[pairs], *rest)
+        table = OutcomeTable(pairs, probabilities / sums[pairs], *rest)
         super().__init__(table, np.asarray(env.initial_state_distrib, float), range(actions))
         self.objective, self._masks = objective, masks
 

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from ...arrays import select
+from ...arrays import Sum, select
 from ...errors import require_count
-from ...sums import Sum
 from ..learner import Diagnostics, PeriodicLearner, require_within
 from ..task import Task, Transition
 from .gpomdp import Gpomdp, Vector, only_step

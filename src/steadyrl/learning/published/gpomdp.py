@@ -77,7 +77,9 @@ class Gpomdp(Learner):
 
     def carried(self, task: Task, trace: Vector, step: Transition) -> Vector:
         """What is left of a trace for the next step. It does not outlive an episode."""
-        return self.trace_decay * (trace if task.continuing else jnp.where(step.cut, 0, trace))
+        return self.trace_decay * (
+            trace if task.objective.continuing else jnp.where(step.cut, 0, trace)
+        )
 
     def _flat(self, task: Task) -> tuple[Vector, Callable[[Vector], Any]]:
         sizes = (task.input_size, _HIDDEN_UNITS, task.distribution.outputs)

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax.scipy.linalg import solve
 from jaxtyping import Array, PRNGKeyArray
 
-from ...sums import Sum
+from ...arrays import Sum
 from ..learner import Diagnostics, require_within
 from ..task import Task, Transition
 from .gpomdp import Gpomdp, Vector, only_step

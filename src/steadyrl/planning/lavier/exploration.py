@@ -1,21 +1,25 @@
 """Finding the states that matter: where a policy goes, and where it could go."""
 
-from dataclasses import dataclass
-from itertools import islice
+from functools import partial
+from itertools import chain
+from typing import Any
 
+import equinox as eqx
 import numpy as np
 
 from ...approximation.rows import distinct
 from ...approximation.scaling import Frame
 from ...approximation.spread import spread
+from ...arrays import namespace
+from ...layout import Rows
 from ...policy import Policy, View
-from ...simulation.environment import Which
-from ...simulation.layout import Rows
-from ...simulation.rollouts import random_actions, roll
-from ...simulation.simulator import SimulatedLanes, Simulator, Steps, draw_seeds
+from ...simulation.environment import Steps
+from ...simulation.noise import draw_seeds
+from ...simulation.rollout import Rollout
+from ...simulation.simulator import Simulator
 
 # The share of its steps on which a lane acts at random: each of these in turn.
-_STRAYING = (0.0, 0.02, 0.05, 0.2)
+_EPSILONS = (0.0, 0.02, 0.05, 0.2)
 # Without a guide, an action is held for 1 / u steps, with u uniform, up to this many. Holding one
 # moves a system with inertia, where fresh random actions would cancel out.
 _LONGEST_HOLD = 20
@@ -28,62 +32,69 @@ _REACH = 100
 _CLEARLY = 0.1
 
 
-@dataclass(frozen=True)
-class EpsilonGreedy(Policy):
+class EpsilonGreedy(Policy, eqx.Module):
     """Follows `guide`, but now and then acts at random."""
 
-    guide: Policy
+    guide: Any
 
-    def decide(
-        self, view: View, memory: np.ndarray, time: int | None, rng: np.random.Generator | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        assert rng is not None
-        guided = self.guide.decide(view, memory, time, None)[0]
-        strays = rng.random(len(memory)) < np.resize(_STRAYING, len(memory))
-        return np.where(strays, random_actions(view.allowed, rng), guided), memory
+    def for_rollouts(self) -> Any:
+        guide = self.guide.for_rollouts()
+        return guide and EpsilonGreedy(guide)
+
+    def choose(self, memory: Any, observations: Any, allowed: Any, time: Any, rng: Any) -> Any:
+        return self.decide(self.guide.observer.view(observations, allowed), memory, time, rng)
+
+    def decide(self, view: View, memory: Any, time: Any, rng: Any) -> tuple[Any, Any]:
+        time = time if self.guide.observer.spec.objective.staged else None
+        guided, (uniform, other) = self.guide.decide(view, memory, time, None)[0], _draw(view, rng)
+        explores = uniform < np.resize(_EPSILONS, len(memory))
+        return namespace(guided).where(explores, other, guided), memory
 
 
-@dataclass(frozen=True)
-class Wandering(Policy):
+class StickyRandom(Policy, eqx.Module):
     """Holds random actions for up to `longest` steps. Its memory is the action and steps left."""
 
     longest: int = 1
 
+    @property
+    def traceable(self) -> bool:
+        return True
+
     def initial_memory(self, count: int = 1) -> np.ndarray:
         return np.zeros((count, 2), int)
 
-    def decide(
-        self, view: View, memory: np.ndarray, time: int | None, rng: np.random.Generator | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        assert rng is not None
-        held, left = memory.T
+    def choose(self, memory: Any, observations: Any, allowed: Any, time: Any, rng: Any) -> Any:
+        return self.decide(View(observations, observations, allowed), memory, time, rng)
+
+    def decide(self, view: View, memory: Any, time: Any, rng: Any) -> tuple[Any, Any]:
+        xp, (held, left), (uniform, other) = namespace(memory), memory.T, _draw(view, rng)
         renew = (left == 0) | ~view.allowed[np.arange(len(held)), held]
-        held = np.where(renew, random_actions(view.allowed, rng), held)
-        left = np.where(renew, 1 // rng.uniform(1 / (self.longest + 1), 1, len(held)), left)
-        return held, np.column_stack([held, left - 1]).astype(int)
+        held = xp.where(renew, other, held)
+        left = xp.where(renew, (self.longest + 1) // (1 + self.longest * uniform), left)
+        return held, xp.stack([held, left - 1], 1).astype(int)
 
 
-class _Recorded(SimulatedLanes):
-    """Lanes that keep every state in which they were asked for an action."""
-
-    def __init__(self, simulator: Simulator, states: Rows, rng: np.random.Generator) -> None:
-        super().__init__(simulator, states, rng)
-        self.visits: list[Rows] = []
-
-    def view(self, which: Which) -> View:
-        self.visits.append(self.states[which])
-        return super().view(which)
+def _draw(view: View, rng: Any) -> tuple[Any, Any]:
+    """For each row, a uniform number and a random allowed action."""
+    count, actions = view.allowed.shape
+    uniforms = rng.random((count, 1 + actions))
+    return uniforms[:, 0], (view.allowed * uniforms[:, 1:]).argmax(1)
 
 
 def visit(
     simulator: Simulator, policy: Policy, origins: Rows, steps: int, rng: np.random.Generator
 ) -> list[Rows]:
     """The states met at each step of exploring rollouts."""
-    lanes = _Recorded(simulator, origins, rng)
-    restart = not simulator.spec.objective.staged
-    for _ in islice(roll(lanes, policy, rng, restart=restart), steps):
-        pass
-    return lanes.visits
+    endless, visits = not simulator.spec.objective.staged, [origins[:0]] * steps
+    start = partial(Rollout, simulator, policy, endless=endless, sample=True)
+    while len(origins):
+        seed = np.random.SeedSequence(draw_seeds(rng, 1)[0])
+        rollout = start(seed, len(origins), "number", "states", origins=origins)
+        parts = (zip(part.number, part.states, strict=True) for part in rollout.run(steps))
+        for tick, (numbers, states) in enumerate(chain.from_iterable(parts)):
+            visits[tick] = np.vstack([visits[tick], states[numbers < rollout.end]])
+        origins = origins[rollout.count :]
+    return [states for states in visits if len(states)]
 
 
 def grow_pool(
@@ -107,7 +118,7 @@ def grow_pool(
     pool = origins = _novel(simulator, pool, pool[:0], 4 * lanes, rng)
     for _ in range(_WAVES):
         origins = origins[rng.integers(len(origins), size=lanes)]
-        reached = visit(simulator, Wandering(_LONGEST_HOLD), origins, _WAVE_STEPS, rng)
+        reached = visit(simulator, StickyRandom(_LONGEST_HOLD), origins, _WAVE_STEPS, rng)
         found = _novel(simulator, within_reach(np.vstack(reached[3::4])), pool, lanes // 2 + 1, rng)
         pool = np.vstack([pool, found])
         origins = found if len(found) else pool

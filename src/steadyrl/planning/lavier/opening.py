@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from jax.tree_util import register_dataclass
 from scipy.special import entr, rel_entr, softmax
 
 from ...approximation.quadratic import trust
@@ -17,15 +18,17 @@ from ...approximation.ridge import Ridge
 from ...approximation.rows import RowIndex
 from ...approximation.scaling import Frame
 from ...approximation.spread import sample_rows
+from ...jobs.job import Job
+from ...layout import Rows
 from ...mdp.listing import count_outcomes, find_starts
 from ...mdp.transitions import Table, expand
 from ...objectives import Discounted, Objective
-from ...policy import Policy, View
-from ...simulation.layout import Rows
+from ...policy import Observer, Policy, View
+from ...simulation.noise import draw_seeds
 from ...simulation.returns import episode_length
-from ...simulation.simulator import Simulator, draw_seeds
-from ..job import Job
-from .exploration import Wandering, visit
+from ...simulation.simulator import Simulator
+from ..greedy_policy import best_actions, in_float64, on_device
+from .exploration import StickyRandom, visit
 from .rounds import StatePool, find_scenarios
 from .scenarios import Scenarios
 from .selection import BENEFIT_OF_DOUBT, Entry, Verdict, enter
@@ -76,18 +79,28 @@ _FIRST_PART, _PART = 16, 1 << 15
 _RESTART_DRAWS = 256
 
 
+@register_dataclass
 @dataclass(frozen=True)
 class SoftmaxPolicy(Policy):
     """Draws each action with a chance that grows with its advantage."""
 
     greedy: SmoothPolicy
 
+    @property
+    def observer(self) -> Observer:  # pyright: ignore[reportIncompatibleVariableOverride]
+        return self.greedy.observer
+
+    def for_rollouts(self) -> Policy:
+        return on_device(self)
+
     def decide(
         self, view: View, memory: np.ndarray, time: int | None, rng: np.random.Generator | None
     ) -> tuple[np.ndarray, np.ndarray]:
         assert rng is not None
-        logits = self.logits(view, self.greedy.stage(time)) + rng.gumbel(size=view.allowed.shape)
-        return np.where(view.allowed, logits, -np.inf).argmax(1), memory
+        noise = rng.gumbel(size=view.allowed.shape)
+        with in_float64(view) as view:
+            logits = self.logits(view, self.greedy.stage(time)) + noise
+        return best_actions(logits, view.allowed), memory
 
     def logits(self, view: View, stage: Stages) -> Table:
         return self.greedy.advantages(view, stage) / self.greedy.temperature
@@ -148,7 +161,7 @@ class OpeningSizes(NamedTuple):
         dimensions = Frame.of(view.features, view.features).axes.shape[1]
         if actions < 2 or not thin(FIRST_ANCHORS, dimensions):
             return None
-        terms = Terms.most(inputs(simulator, view, 0).shape[1])
+        terms = Terms.most(inputs(simulator.observer, view, 0).shape[1])
         each = _BRANCHING * calls / _USUAL_STEPS
         scenarios = int(np.clip(each / (_PER_TERM * terms * actions), _LEAST_SCENARIOS, _SCENARIOS))
         branches = count_outcomes(simulator, visited) if spec.has_outcomes else scenarios
@@ -219,10 +232,12 @@ def _visited_by(
     """Up to `count` states that the softmax policy meets, or else that random actions do."""
     objective = simulator.spec.objective
     average, staged = objective.continuing, objective.staged
-    steps = _ROLLOUT if average else episode_length(simulator, 0)
+    steps = _ROLLOUT if average else episode_length(objective, 0)
     steps = steps if staged else min(steps, _ROLLOUT)
     origins = simulator.reset(draw_seeds(rng, max(_VISITS_EACH * count // steps, 2)))
-    visits = visit(simulator, SoftmaxPolicy(policy) if policy else Wandering(), origins, steps, rng)
+    visits = visit(
+        simulator, SoftmaxPolicy(policy) if policy else StickyRandom(), origins, steps, rng
+    )
     visits = visits[int(_WARM_UP * steps) * average :]
     stages = np.repeat(np.arange(len(visits)) * staged, [len(states) for states in visits])
     chosen = np.sort(sample_rows(np.arange(len(stages)), count, rng))
@@ -239,7 +254,7 @@ def _improve(
 ) -> SmoothPolicy:
     """The next policy, from anchors that `policy` visited. None stands for random actions."""
     view = simulator.view(anchors.states)
-    features = inputs(simulator, view, anchors.stages)
+    features = inputs(simulator.observer, view, anchors.stages)
     terms = Terms.of(features)
     design, fading = terms(features).astype(float), terms(features, fading=True).astype(float)
     weights = trust(terms.frame(features))
@@ -277,7 +292,7 @@ def _improve(
     values, whitening = design @ coefficients, ridge.whitening()
     distances = np.linalg.norm(fading @ whitening, axis=1)
     return SmoothPolicy(
-        observer=simulator,
+        observer=simulator.observer,
         terms=terms,
         anchors=len(features),
         whitening=whitening / max(np.quantile(distances, _INSIDE), 1e-9),
@@ -300,7 +315,7 @@ def _look_ahead(
     objective = simulator.spec.objective
 
     def terms_of(states: Rows, stage: int) -> np.ndarray:
-        found = terms(inputs(simulator, simulator.view(states), stage))
+        found = terms(inputs(simulator.observer, simulator.view(states), stage))
         over = objective.staged and stage == objective.stages
         return np.zeros_like(found) if over else np.ascontiguousarray(found)
 

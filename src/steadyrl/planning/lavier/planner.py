@@ -1,18 +1,20 @@
 """The default planner."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
+from ...jobs.job import Job
 from ...mdp.tabular import solve_tabular
-from ...simulation.simulator import draw_seeds
-from ..job import Extrapolation, Job, Plan, Planner, Round
+from ...simulation.noise import draw_seeds
+from ..job import Extrapolation, Plan, Planner, Round
 from ..measuring import CALLS_PER_STEP
-from ..table_policy import table_policy
 from .opening import Opening, OpeningSizes
 from .rounds import StatePool, explore, plan_round
 from .selection import Candidate, challenge, enter, without_clock
 from .sizes import RESERVE, BudgetAllocation, RoundSizes, spare_calls
 from .state import PlannerState
 from .sweeps import MANY_ACTIONS, Sweep
+from .table_policy import table_policy
 from .tabulating import tabulate
 
 # Nominal seconds: a round's fixed costs, and branching and sweeps for each successor's action.
@@ -33,38 +35,41 @@ class Lavier(Planner):
     It has no settings. docs/planning.md explains where it departs from Zanette et al. (2019).
     """
 
-    def solve(self, job: Job) -> Plan:
-        simulator, (allocation, state) = (
-            job.simulator,
-            job.resumed or (BudgetAllocation.of(job), None),
-        )
-        if job.resumed is None:
-            job.keep((allocation, None), None)
+    def step(self, job: Job, state: "_State | None") -> "_State | Plan":
         if state is None:
-            job.report("exploring")
-            pool = explore(simulator, [], None, RoundSizes(allocation.first_round, 0), job.rng(1))
-            if mdp := tabulate(simulator, pool, allocation, job.rng(3)):
-                count = len(mdp.states)
-                only = Round(count, simulator.calls, job.seconds)
-                stopped = f"all {count:,} reachable states are anchors"
-                tables = solve_tabular(mdp, simulator.spec.objective).tables
-                policy = table_policy(simulator, mdp, tables)
-                return Plan(policy, (only,), stopped)
-            state = _begin(job, allocation, pool)
-            job.keep((allocation, state), state.policy)
-        while isinstance(state, Opening):
-            state = _open(job, allocation, state)
-            job.keep((allocation, state), state.policy)
-        while not (stopped := _reason_to_stop(job, state)):
-            state = _go_on(job, allocation, state)
-            job.keep((allocation, state), state.policy)
-        if not next(past for past in reversed(state.history) if past.kept).settled:
-            stopped += "; the values had not converged"
-        return Plan(_final_policy(job, state), state.history, stopped)
+            return _State(BudgetAllocation.of(job), None)
+        allocation, search = state
+        if search is None:
+            search = _begin(job, allocation)
+        elif isinstance(search, Opening):
+            search = _open(job, allocation, search)
+        elif stopped := _reason_to_stop(job, search):
+            if not next(past for past in reversed(search.history) if past.kept).settled:
+                stopped += "; the values had not converged"
+            return Plan(_final_policy(job, search), search.history, stopped)
+        else:
+            search = _go_on(job, allocation, search)
+        return search if isinstance(search, Plan) else _State(allocation, search)
 
 
-def _begin(job: Job, allocation: BudgetAllocation, pool: StatePool) -> Opening | PlannerState:
-    """Set up policy iteration where that helps, and otherwise play the first round."""
+class _State(NamedTuple):
+    allocation: BudgetAllocation
+    search: Opening | PlannerState | None
+
+    @property
+    def policy(self) -> Candidate | None:
+        return self.search and self.search.policy
+
+
+def _begin(job: Job, allocation: BudgetAllocation) -> Plan | Opening | PlannerState:
+    """List the states if they are few. Else set up policy iteration, or play the first round."""
+    job.report("exploring")
+    simulator = job.simulator
+    pool = explore(simulator, [], None, RoundSizes(allocation.first_round, 0), job.rng(1))
+    if mdp := tabulate(simulator, pool, allocation, job.rng(3)):
+        policy = table_policy(simulator, mdp, solve_tabular(mdp, simulator.spec.objective).tables)
+        only = Round(len(mdp.states), simulator.calls, job.seconds)
+        return Plan(policy, (only,), f"all {len(mdp.states):,} reachable states are anchors")
     if sizes := OpeningSizes.of(job.simulator, pool, allocation.opening):
         return Opening(pool, sizes, job.simulator.calls + allocation.opening)
     return _play(job, None, pool, RoundSizes(allocation.first_round, 0))

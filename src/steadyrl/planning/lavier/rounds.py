@@ -9,15 +9,15 @@ import numpy as np
 from ...approximation.rows import RowIndex, distinct
 from ...approximation.scaling import Frame
 from ...approximation.spread import sample_rows, spread, weighted_sample
+from ...layout import Rows
 from ...mdp.listing import count_outcomes, find_starts
 from ...mdp.transitions import expand
 from ...objectives import Episodic
 from ...policy import Policy
-from ...simulation.layout import Rows
+from ...simulation.noise import draw_seeds
 from ...simulation.returns import episode_length
-from ...simulation.rollouts import random_actions
-from ...simulation.simulator import Simulator, draw_seeds
-from .exploration import EpsilonGreedy, Wandering, grow_pool, holds_news, visit
+from ...simulation.simulator import Simulator
+from .exploration import EpsilonGreedy, StickyRandom, grow_pool, holds_news, visit
 from .interpolator import AnchorSet
 from .scenarios import Scenarios, choose_scenarios, try_seeds
 from .selection import Candidate
@@ -55,7 +55,7 @@ def explore(
     rng: np.random.Generator,
 ) -> StatePool:
     """Roll out each of the `guides`, or random actions if there are none, and grow the pool."""
-    policies = [EpsilonGreedy(guide) for guide in guides] or [Wandering()]
+    policies = [EpsilonGreedy(guide) for guide in guides] or [StickyRandom()]
     calls = sizes.exploring_steps // len(policies)
     steps = _rollout_length(simulator, calls, guided=bool(guides))
     origins = simulator.reset(draw_seeds(rng, max(calls // steps, 2)))
@@ -78,7 +78,7 @@ def _rollout_length(simulator: Simulator, calls: int, guided: bool) -> int:
         return objective.stages
     longest = _LONGEST_EPISODE if isinstance(objective, Episodic) else _ROLLOUT
     longest = min(longest if guided else _RANDOM_ROLLOUT, max(calls // _FEWEST_LANES, 1))
-    return longest if objective.continuing else min(longest, episode_length(simulator, 0))
+    return longest if objective.continuing else min(longest, episode_length(objective, 0))
 
 
 def find_scenarios(
@@ -198,6 +198,6 @@ def _one_step_from(
 ) -> Rows:
     """Where `count` random actions lead from some of these states, unless they terminate."""
     origins = states[rng.integers(len(states), size=count)]
-    actions = random_actions(simulator.view(origins).allowed, rng)
+    actions = simulator.spec.actions.sample(simulator.view(origins).allowed, rng)
     steps = simulator.step(draw_seeds(rng, count), origins, actions)
     return steps.states[~steps.terminated]

@@ -13,9 +13,11 @@ import numpy as np
 
 from ...approximation.quadratic import leading_pairs, products
 from ...approximation.rows import distinct
+from ...layout import Rows
 from ...mdp.transitions import Scenarios
-from ...simulation.layout import Rows
-from ...simulation.simulator import Seeds, Simulator, Steps, draw_seeds
+from ...simulation.environment import Steps
+from ...simulation.noise import Seeds, draw_seeds
+from ...simulation.simulator import Simulator
 
 # The effects of a seed are summarised in this many random directions.
 _DIRECTIONS = 24

@@ -5,11 +5,11 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from ...jobs.job import Job
 from ...objectives import Episodic
 from ...policy import Policy
-from ...simulation.evaluation import Estimate
-from ...simulation.returns import Returns, sample_returns
-from ..job import Job
+from ...simulation.intervals import Estimate, Returns
+from ...simulation.returns import sample_returns
 from .anchor_policy import AnchorPolicy
 from .smooth_policy import SmoothPolicy
 

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...errors import SteadyError
+from ...jobs.job import Job
 from ...objectives import Episodic
 from ...simulation.returns import episode_length
-from ..job import Job
 from ..measuring import CALLS_PER_STEP
 from .scenarios import Trial
 
@@ -76,7 +76,7 @@ def spare_calls(job: Job) -> float:
 
 
 def _least_to_measure(job: Job) -> float:
-    length = episode_length(job.simulator, 0)
+    length = episode_length(job.simulator.spec.objective, 0)
     if isinstance(job.simulator.spec.objective, Episodic):
         length = min(length, _USUAL_EPISODE)
     return 2 * CALLS_PER_STEP * length

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...layout import Rows
 from ...mdp.solvers import FixedPoint, backward_pass, discounted_values
 from ...mdp.tabular import PROMPT, tables_kept
 from ...mdp.transitions import Table, Transitions, row_max
 from ...objectives import Episodic
-from ...simulation.layout import Rows
 from ...simulation.simulator import Simulator
 from .anchor_policy import AnchorPolicy, Stage, continuation_value
 from .interpolator import AnchorSet, Stencil
@@ -42,7 +42,7 @@ class Successors:
         cls, simulator: Simulator, states: Rows, anchors: AnchorSet, stops: np.ndarray
     ) -> "Successors":
         view = simulator.view(states)
-        stopping = row_max(simulator.stop_rewards(view, stops))
+        stopping = row_max(simulator.observer.stop_rewards(view, stops))
         stencil = anchors.locate(view, simulator.workers)
         penalties = (
             np.where(view.allowed & ~stops, 0, -np.inf) if len(stops) <= MANY_ACTIONS else None
@@ -126,7 +126,7 @@ def sweep_stationary(
     if objective.continuing:
         level = np.median(transitions.best(table))
         table, low = table - level, low - level
-    policy = AnchorPolicy(simulator, (anchors,), (Stage(table, stops, low),))
+    policy = AnchorPolicy(simulator.observer, (anchors,), (Stage(table, stops, low),))
     return Sweep(policy, free.stencil.norms, _share(free.capped(table)), settled)
 
 
@@ -149,7 +149,7 @@ def sweep_episodic(
     tables = backward_pass(first, backup, objective.max_steps, room)
     stages = [Stage(table, stops, worst * to_go) for to_go, table in enumerate(tables[:-1], 1)]
     stages.append(Stage(table := tables[-1], stops, worst * objective.max_steps))
-    policy = AnchorPolicy(simulator, (anchors,), tuple(stages))
+    policy = AnchorPolicy(simulator.observer, (anchors,), tuple(stages))
     return Sweep(policy, successors.stencil.norms, _share(successors.capped(table)))
 
 
@@ -171,7 +171,7 @@ def sweep_backward(
         table = anchors.filled(transitions.backup(values))
         stages.append(Stage(table, known_stops(simulator, transitions), floor))
         anchor_sets.append(anchors.focused(stages[-1].best))
-    policy = AnchorPolicy(simulator, tuple(anchor_sets), tuple(stages))
+    policy = AnchorPolicy(simulator.observer, tuple(anchor_sets), tuple(stages))
     return Sweep(policy, np.concatenate(norms), _share(np.concatenate(capped)))
 
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from ...approximation.spread import sample_rows
+from ...layout import Rows
 from ...mdp.listing import TabularMdp, count_outcomes, find_starts, list_states
 from ...mdp.tabular import tables_kept
-from ...simulation.layout import Rows
 from ...simulation.simulator import Simulator
 from .rounds import StatePool, find_scenarios
 from .sizes import BudgetAllocation, RoundSizes

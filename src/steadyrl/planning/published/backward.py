@@ -9,10 +9,11 @@ from jaxtyping import Float
 
 from ...approximation.rows import distinct
 from ...errors import SteadyError
+from ...jobs.job import Job
 from ...mdp.transitions import Table, Transitions
 from ...objectives import Objective
 from ...policy import View
-from ..job import Extrapolation, Job, Plan, Round
+from ..job import Extrapolation, Plan, Round
 from .policy import FittedPolicy, LinearFit, largest_allowed
 from .sampling import Points, Stages, pooled, spare_seconds, step_from
 
@@ -87,7 +88,7 @@ def fit_stages(
     def future(successors: View, stage: int) -> np.ndarray:
         if not fits or not len(successors.allowed):
             return np.zeros(len(successors.allowed))
-        values, norms = fits[-1](stages.basis(simulator, successors, stage))
+        values, norms = fits[-1](stages.basis(simulator.observer, successors, stage))
         if norms is not None:
             monitor.norms.append(largest_allowed(norms, successors))
         return state_values(values, successors, stage)
@@ -112,5 +113,5 @@ def fit_stages(
         monitor.note_values(targets := totals[tried] / counts[tried])
         fits.append(fitter(stages.points(pairs.take(places[tried]), stage), counts[tried], targets))
 
-    policy = FittedPolicy(simulator, stages.basis, tuple(reversed(fits)))
+    policy = FittedPolicy(simulator.observer, stages.basis, tuple(reversed(fits)))
     return monitor.plan(policy, monitor.divergence() or "all stages were fitted"), monitor

@@ -8,8 +8,9 @@ import numpy as np
 
 from ...approximation.greedy import greedy_anchors
 from ...errors import SteadyError, require_count
-from ...simulation.simulator import draw_seeds
-from ..job import Job, Plan, Planner
+from ...jobs.job import Job
+from ...simulation.noise import draw_seeds
+from ..job import Plan, Planner
 from .backward import Monitor, fit_stages
 from .policy import AnchorValues
 from .sampling import Design, Pairs, Stages, affordable, require_design, spare_calls, spare_seconds
@@ -117,7 +118,7 @@ class PublishedLavier(Planner):
         if self.candidates and self.anchors:
             raise SteadyError("Give either anchors, or candidates to choose them from, not both.")
 
-    def solve(self, job: Job) -> Plan:
+    def step(self, job: Job, state: None) -> Plan:
         spec = job.simulator.spec
         if not spec.objective.staged:
             raise SteadyError(

@@ -11,12 +11,13 @@ from jaxtyping import Float
 
 from ...approximation.regression import least_squares
 from ...errors import SteadyError, require_count
+from ...jobs.job import Job
 from ...mdp.solvers import affine_fixed_point
 from ...mdp.tabular import tables_kept
 from ...mdp.transitions import Table
 from ...policy import View
 from ...simulation.simulator import Simulator
-from ..job import Job, Plan, Planner
+from ..job import Plan, Planner
 from .backward import Monitor, StateValues, effective_horizon, fit_stages
 from .policy import FittedPolicy, LinearValues, largest_allowed
 from .sampling import (
@@ -88,7 +89,7 @@ class LeastSquares(_Baseline):
             at states from random rollouts.
     """
 
-    def solve(self, job: Job) -> Plan:
+    def step(self, job: Job, state: None) -> Plan:
         return self._run(job, largest_allowed, lambda bellman: bellman.sweep()[0])
 
 
@@ -115,7 +116,7 @@ class Lstd(_Baseline):
         if not (self.target is None or callable(self.target)):
             raise SteadyError("target must be a function of (observations, time).")
 
-    def solve(self, job: Job) -> Plan:
+    def step(self, job: Job, state: None) -> Plan:
         return self._run(job, partial(self._expected, job.simulator), _ProjectedBellman.solve)
 
     def _expected(self, simulator: Simulator, values: Table, view: View, stage: int) -> np.ndarray:
@@ -170,8 +171,8 @@ class _ProjectedBellman:
         tried, self.transitions, self.successors = pooled(job.simulator, batches, rng)
         self.job, self.objective = job, job.simulator.spec.objective
         self.state_values = state_values
-        self.policy = partial(FittedPolicy, job.simulator, stages.basis)
-        self.vectors = stages.basis(job.simulator, self.successors, 0)
+        self.policy = partial(FittedPolicy, job.simulator.observer, stages.basis)
+        self.vectors = stages.basis(job.simulator.observer, self.successors, 0)
         self.project = _regression(stages.points(pairs.take(tried), 0), self.transitions.counts)
         self.zero = self.project(np.zeros(len(tried)))
         self.monitor = Monitor(job)

@@ -38,7 +38,7 @@ class ActionFeatures(eqx.Module):
     """The model's own `action_features(observations, time)`, with one set of weights."""
 
     def __call__(self, observer: Any, view: View, stage: int) -> Vectors:
-        method, layout = f"{observer.spec.name}.action_features", observer.observation_layout
+        method, layout = f"{observer.spec.name}.action_features", observer.layout
         describe = getattr(observer.model, "action_features", None)
         if describe is None:
             raise SteadyError(f"This policy was planned on {method}, which is gone. Plan again.")
@@ -102,9 +102,16 @@ LinearFit = LinearValues | AnchorValues
 class FittedPolicy(eqx.Module, GreedyPolicy):
     """Greedy in fitted values. The fits end at the last stage; the first serves all before it."""
 
-    observer: Observer = eqx.field(static=True, repr=False)
+    observer: Observer = eqx.field(repr=False)
     basis: Basis
     fits: tuple[LinearFit, ...]
+
+    def inputs(self, view: View, times: Any) -> np.ndarray:
+        if times is None or not isinstance(self.basis, ActionFeatures):
+            return view.features
+        stages = (times * self.observer.spec.objective.staged).tolist()
+        vectors = (self.basis(self.observer, view.take([i]), at) for i, at in enumerate(stages))
+        return np.array([vector.ravel() for vector in vectors])
 
     def values(self, view: View, stage: int) -> Table:
         return self._predict(view, stage)[0]

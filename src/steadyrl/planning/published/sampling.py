@@ -12,12 +12,14 @@ from jaxtyping import Float, Int
 from ...approximation.rows import RowIndex, distinct
 from ...approximation.scaling import Scaling
 from ...errors import SteadyError
+from ...jobs.job import Job
+from ...layout import Rows
 from ...mdp.transitions import Transitions
 from ...policy import View
-from ...simulation.layout import Rows
-from ...simulation.simulator import Simulator, Steps, draw_seeds
+from ...simulation.environment import Steps
+from ...simulation.noise import draw_seeds
+from ...simulation.simulator import Simulator
 from ...spec import provides
-from ..job import Job
 from .policy import ActionFeatures, Basis, Quadratics
 
 # A user's design: from the stage to a batch of states and one action for each.
@@ -84,7 +86,7 @@ class Stages:
     def points(self, pairs: Pairs, stage: int) -> Points:
         simulator = self.job.simulator
         places, index = distinct(pairs.states)
-        vectors = self.basis(simulator, simulator.view(pairs.states[places]), stage)
+        vectors = self.basis(simulator.observer, simulator.view(pairs.states[places]), stage)
         groups = simulator.spec.num_actions // vectors.shape[1]
         member, group = np.divmod(pairs.actions, groups)
         return Points(vectors[index, member], group, groups)

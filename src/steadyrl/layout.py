@@ -10,9 +10,12 @@ from typing import Any
 
 import jax
 import numpy as np
+from jaxtyping import Float
 
-from ..approximation.rows import Rows
-from ..errors import SteadyError
+from .arrays import namespace
+from .errors import SteadyError
+
+Rows = Float[np.ndarray, "n width"]
 
 
 class Layout:
@@ -30,6 +33,13 @@ class Layout:
             )
         self._edges = np.cumsum([0] + [leaf.size for leaf in self._leaves])
         self.width = int(self._edges[-1])
+        self._key = self._structure, tuple((leaf.shape, leaf.dtype) for leaf in self._leaves)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Layout) and self._key == other._key
+
+    def __hash__(self) -> int:
+        return hash(self._key)
 
     @property
     def names(self) -> list[str]:
@@ -47,9 +57,9 @@ class Layout:
         return [path for path in self._paths if path and not path[0].isdigit()]
 
     @property
-    def whole(self) -> np.ndarray:
-        """Which columns the example holds as integers or Booleans."""
-        return np.repeat([leaf.dtype.kind != "f" for leaf in self._leaves], np.diff(self._edges))
+    def dtypes(self) -> list[np.dtype]:
+        """The type in which the example holds each column."""
+        return [leaf.dtype for leaf in self._leaves for _ in range(leaf.size)]
 
     def pack(self, batch: Any, axes: int = 1) -> np.ndarray:
         """Rows from a batch whose arrays have `axes` leading axes."""
@@ -68,7 +78,8 @@ class Layout:
         for leaf, start in zip(self._leaves, self._edges, strict=False):
             column = rows[:, start : start + leaf.size].reshape(len(rows), *leaf.shape)
             typed = column.astype(leaf.dtype)
-            columns.append(typed if leaf.dtype.kind == "f" or (typed == column).all() else +column)
+            fixed = leaf.dtype.kind == "f" or namespace(rows) is not np
+            columns.append(typed if fixed or (typed == column).all() else +column)
         return self._structure.unflatten(columns)
 
     def gather(self, items: Sequence[Any]) -> Rows:

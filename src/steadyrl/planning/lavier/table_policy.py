@@ -10,15 +10,15 @@ import numpy as np
 from jax.tree_util import register_dataclass
 from jaxtyping import Float
 
-from ..approximation.rows import Lookup
-from ..arrays import namespace
-from ..mdp.listing import TabularMdp
-from ..mdp.transitions import Table
-from ..policy import Observer, Policy, View
-from ..simulation.simulator import Simulator
-from .greedy_policy import GreedyPolicy, on_device
-from .lavier.anchor_policy import AnchorPolicy, Stage
-from .lavier.interpolator import AnchorSet
+from ...approximation.rows import Lookup
+from ...arrays import namespace
+from ...mdp.listing import TabularMdp
+from ...mdp.transitions import Table
+from ...policy import Observer, Policy, View
+from ...simulation.simulator import Simulator
+from ..greedy_policy import GreedyPolicy, on_device
+from .anchor_policy import AnchorPolicy, Stage
+from .interpolator import AnchorSet
 
 
 @register_dataclass
@@ -107,4 +107,4 @@ def table_policy(simulator: Simulator, mdp: TabularMdp, tables: list[Table]) -> 
     view, filled = simulator.view(mdp.states), np.stack(tables)
     best = filled.max(2, keepdims=True, where=view.allowed, initial=-np.inf)
     np.copyto(filled, best, where=~view.allowed)
-    return TablePolicy(simulator, AnchorSet.of(view, view.features), filled)
+    return TablePolicy(simulator.observer, AnchorSet.of(view, view.features), filled)

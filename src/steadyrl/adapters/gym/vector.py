@@ -1,6 +1,7 @@
 """Episodes of Gymnasium environments, run side by side."""
 
 import warnings
+from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +10,14 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import iterate
 
 from ...errors import SteadyError
-from ...policy import View
-from ...simulation.environment import Environment, Outcome, Which
+from ...layout import Rows
+from ...simulation.environment import Environment, Steps
+from ...simulation.noise import Seeds, generators
 from .masks import Masks
 from .spaces import Actions, Observations
 from .wrappers import BuiltInVectorEnv, infos_of
+
+Which = np.ndarray  # the numbers of some lanes, which stand for their states
 
 
 class Interface(NamedTuple):
@@ -25,56 +29,64 @@ class Interface(NamedTuple):
     assumed_limit: int | None  # on an episode's steps, where nobody stated one
 
 
-class _GymLanes:
+class _GymVector(ABC):
     """Keeps the latest observation and mask of each lane. An ended episode allows every action."""
 
-    def __init__(self, world: Environment, interface: Interface, size: int) -> None:
-        self.world, self.size = world, size
+    def __init__(self, environment: Environment, interface: Interface, size: int) -> None:
+        self.environment, self.size = environment, size
         self._observations, self._actions, self._masks, self._assumed_limit = interface
         self._ages = np.zeros(size, int)
-        self._rows = np.zeros((size, world.observation_layout.width))
-        self._allowed = np.ones((size, world.spec.num_actions), bool)
+        self._rows = np.zeros((size, environment.observation_layout.width))
+        self._allowed = np.ones((size, environment.spec.num_actions), bool)
 
-    def view(self, which: Which) -> View:
-        self._require_choice(which)
-        return self.world.look(self._rows[which])._replace(allowed=self._allowed[which])
+    def reset(self, seeds: Seeds) -> Which:
+        which = np.arange(len(seeds))
+        return self.restart(which >= 0, seeds, which)
 
-    def _require_choice(self, which: Which) -> None:
-        if self.world.spec.num_actions and not (some := self._allowed[which].any(1)).all():
-            name, seen = self.world.spec.name, self._show(which[some.argmin()])
-            raise SteadyError(
-                f"In {name}, the observation {seen} allows no action; allow one, or end the "
-                "episode with terminated=True."
-            )
+    def restart(self, ended: np.ndarray, seeds: Seeds, states: Which) -> Which:
+        # Some environments take only 31 bits of a seed.
+        numbers = [int(rng.integers(2**31)) for rng in generators(seeds[ended])]
+        self._ages[states[ended]] = 0
+        self._begin(states[ended], numbers)
+        return states
+
+    def observe(self, states: Which) -> Rows:
+        return self._rows[states]
+
+    def allowed(self, states: Which, observations: Rows) -> np.ndarray:
+        return self.environment.observer.mask(observations, self._allowed[states])
+
+    @abstractmethod
+    def _begin(self, which: Which, seeds: list[int]) -> None: ...
 
     def _show(self, lane: int) -> str:
-        return self.world.observation_layout.show(self._rows[lane])
+        return self.environment.observation_layout.show(self._rows[lane])
 
     def _see(self, which: Which, observations: Any) -> None:
         self._rows[which] = self._observations.rows(observations)
 
-    def _outcome(self, which: Which, rewards: Any, terminated: Any, truncated: Any) -> Outcome:
-        self.world.calls += len(which)
+    def _outcome(self, which: Which, rewards: Any, terminated: Any, truncated: Any) -> Steps:
+        self.environment.calls += len(which)
         try:
             numbers = np.array(rewards, float).reshape(len(which))
         except (TypeError, ValueError):
             raise SteadyError(
-                f"{self.world.spec.name} gave a reward that is not one number: "
+                f"{self.environment.spec.name} gave a reward that is not one number: "
                 f"{max(rewards, key=np.size)!r}. Combine its parts with "
                 "gymnasium.wrappers.TransformReward."
             ) from None
         if not (finite := np.isfinite(numbers)).all():
             raise SteadyError(
-                f"{self.world.spec.name} gave a reward that is NaN or infinite, after the "
+                f"{self.environment.spec.name} gave a reward that is NaN or infinite, after the "
                 f"observation {self._show(which[finite.argmin()])}."
             )
         flags = (np.array(flag, bool).reshape(len(which)) for flag in (terminated, truncated))
-        outcome = Outcome(numbers, *flags)
+        outcome = Steps(which, numbers, *flags)
         self._ages[which] += 1
         going = which[~(outcome.terminated | outcome.truncated)]
         if self._assumed_limit and (self._ages[going] == self._assumed_limit).any():
             warnings.warn(
-                f"{self.world.spec.name} states no time limit, and an episode was cut after "
+                f"{self.environment.spec.name} states no time limit, and an episode was cut after "
                 f"{self._assumed_limit:,} steps, so later rewards are left out. Say what counts "
                 "with from_gymnasium(..., objective=...).",
                 stacklevel=1,
@@ -82,35 +94,27 @@ class _GymLanes:
         return outcome
 
 
-class SeparateLanes(_GymLanes):
+class SeparateEnvs(_GymVector):
     """One environment for each lane."""
 
-    def __init__(
-        self,
-        world: Environment,
-        interface: Interface,
-        envs: list[Env],
-        seed: np.random.SeedSequence,
-    ) -> None:
-        super().__init__(world, interface, len(envs))
+    def __init__(self, environment: Environment, interface: Interface, envs: list[Env]) -> None:
+        super().__init__(environment, interface, len(envs))
         self._envs = envs
-        seeds = seed.generate_state(self.size).tolist()
-        self._see(np.arange(self.size), list(map(self._reset, range(self.size), seeds)))
 
-    def step(self, which: Which, actions: np.ndarray) -> Outcome:
+    def step(self, seeds: Seeds, states: Which, actions: np.ndarray) -> Steps:
+        which = states
         native = self._actions.native(actions)
-        plain = native.tolist() if self.world.spec.num_actions else native
+        plain = native.tolist() if self.environment.spec.num_actions else native
         seen, *results = zip(*map(self._step, which.tolist(), plain), strict=True)
         outcome = self._outcome(which, *results)
         going = np.flatnonzero(~outcome.terminated)
         self._see(which[going], [seen[i] for i in going.tolist()])
         return outcome
 
-    def restart(self, which: Which) -> None:
-        self._ages[which] = 0
-        self._see(which, list(map(self._reset, which.tolist())))
+    def _begin(self, which: Which, seeds: list[int]) -> None:
+        self._see(which, list(map(self._reset, which.tolist(), seeds)))
 
-    def _reset(self, lane: int, seed: int | None = None) -> Any:
+    def _reset(self, lane: int, seed: int) -> Any:
         observation, info = self._envs[lane].reset(seed=seed)
         self._allowed[lane] = self._masks.of(self._envs[lane], observation, info)
         return observation
@@ -120,14 +124,14 @@ class SeparateLanes(_GymLanes):
         try:
             observation, reward, terminated, truncated, info = env.step(action)
         except Exception as error:
-            name, seen = self.world.spec.name, self._show(lane)
+            name, seen = self.environment.spec.name, self._show(lane)
             error.add_note(f"In {name}, action {action} after observation {seen} raised this.")
             raise
         self._allowed[lane] = terminated or truncated or self._masks.of(env, observation, info)
         return observation, reward, terminated, truncated
 
 
-class VectorLanes(_GymLanes):
+class SubEnvs(_GymVector):
     """The lanes of a vector environment, which always steps them all.
 
     A sub-environment is reset as soon as its episode ends, so that no step is lost to an automatic
@@ -136,28 +140,21 @@ class VectorLanes(_GymLanes):
     """
 
     def __init__(
-        self,
-        world: Environment,
-        interface: Interface,
-        env: VectorEnv,
-        count: int,
-        seed: np.random.SeedSequence,
+        self, environment: Environment, interface: Interface, env: VectorEnv, count: int
     ) -> None:
-        super().__init__(world, interface, env.num_envs)
+        super().__init__(environment, interface, env.num_envs)
         self._env, self._resets_singly = env, _resets_singly(env)
         self.size = min(count, env.num_envs) if self._resets_singly else 1
         # How each sub-environment stands, which is ahead of the view of a lane that has ended:
         self._latest: list[Any] = [None] * env.num_envs  # observation and info, until it ends
         self._latest_allowed = self._allowed.copy()
         self._fresh = np.zeros(env.num_envs, bool)  # not stepped since its reset
-        # Lane i gets this seed + i. Drawing it keeps the streams of neighbouring seeds apart.
-        self._reset(~self._fresh, int(seed.generate_state(1)[0]))
-        self._catch_up(np.arange(self.size))
 
-    def step(self, which: Which, actions: np.ndarray) -> Outcome:
+    def step(self, seeds: Seeds, states: Which, actions: np.ndarray) -> Steps:
+        which = states
         if self._masks.num_actions and len(stuck := np.flatnonzero(~self._latest_allowed.any(1))):
             self._catch_up(stuck)
-            self._require_choice(stuck)
+            self.allowed(stuck, self.observe(stuck))
         native = self._actions.idle(self._latest_allowed)
         native[which] = self._actions.native(actions)
         batch, rewards, terminated, truncated, info = self._env.step(native)
@@ -174,16 +171,20 @@ class VectorLanes(_GymLanes):
         self._allowed[which] = self._latest_allowed[which] | ended[which, None]
         return outcome
 
-    def restart(self, which: Which) -> None:
-        self._ages[which] = 0
-        self._reset(np.isin(np.arange(self._env.num_envs), which) & ~self._fresh)
+    def _begin(self, which: Which, seeds: list[int]) -> None:
+        wanted, own = np.zeros_like(self._fresh), np.full(len(self._fresh), seeds[0], object)
+        wanted[which], own[which] = True, seeds
+        wanted |= not any(self._latest)  # the first time, idle ones are reset too
+        self._reset(
+            wanted, own.tolist() if isinstance(self._env.unwrapped, BuiltInVectorEnv) else seeds[0]
+        )
         self._catch_up(which)
 
     def _catch_up(self, which: Which) -> None:
         self._see(which, [self._latest[lane][0] for lane in which])
         self._allowed[which] = self._latest_allowed[which]
 
-    def _reset(self, wanted: np.ndarray, seed: int | None = None) -> None:
+    def _reset(self, wanted: np.ndarray, seed: Any = None) -> None:
         """Reset these sub-environments, if any, and read the masks of all."""
         if not self._resets_singly:
             wanted = np.full_like(wanted, wanted[0])

@@ -1,0 +1,186 @@
+"""The one driver of `plan` and `learn`. It owns the budget, the checkpoints and the progress."""
+
+import math
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from numbers import Real
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..errors import SteadyError, as_count, require_count
+from ..parallel import worker_pool
+from ..policy import Policy
+from ..simulation.environment import Environment
+from ..simulation.managed import managed
+from ..simulation.simulator import Simulator
+from ..storage.accounts import plain
+from ..storage.checkpoints import Checkpointer, FolderCheckpointer, Out, locked
+from ..storage.saving import Folder
+from .progress import Progress, Reporter
+
+# Where checkpoints are spaced out, writing them takes at most this share of the time.
+_WRITING_SHARE = 0.03
+
+
+@dataclass(frozen=True, kw_only=True)
+class Budget:
+    """A limit on planning, final evaluation included. Whichever runs out first ends it.
+
+    None and infinity both mean no limit.
+    """
+
+    seconds: float | None = None
+    calls: int | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("seconds", "calls"):
+            if isinstance(limit := getattr(self, name), Real) and limit == math.inf:
+                object.__setattr__(self, name, None)
+        if self.calls is not None:
+            object.__setattr__(self, "calls", as_count("A budget's calls", self.calls))
+        if self.seconds is not None and not (isinstance(self.seconds, Real) and self.seconds > 0):
+            raise SteadyError(f"A budget's seconds must be positive, not {self.seconds!r}.")
+
+
+class Solver(ABC):
+    """A method as the driver sees it: steps from one immutable state to the next."""
+
+    interval = 0.0  # the least seconds between checkpoints
+
+    def init(self, job: "Job") -> Any:
+        """The first state."""
+        return None
+
+    @abstractmethod
+    def step(self, job: "Job", state: Any) -> Any: ...
+
+    @abstractmethod
+    def finished(self, state: Any) -> bool: ...
+
+    @abstractmethod
+    def policy(self, job: "Job", state: Any) -> Policy | None:
+        """The best so far, for the user's own model."""
+
+    def report(self, job: "Job", state: Any) -> None:
+        """Say where a step has led, once that is safely kept."""
+        return
+
+    def stored(self, state: Any) -> Any:
+        """The state, made of what a checkpoint can hold."""
+        return state
+
+    def restored(self, job: "Job", stored: Any) -> Any:
+        """The inverse of `stored`; or None, to start afresh."""
+        return stored
+
+
+class Checkpoint(NamedTuple):
+    calls: int
+    seconds: float
+    state: Any
+
+
+@dataclass
+class Job:
+    """One call of `plan` or `learn`."""
+
+    model: Any
+    environment: Environment
+    seed: int
+    budget: Budget
+    reporter: Reporter | None
+    checkpointer: Checkpointer
+
+    def __post_init__(self) -> None:
+        self._started = self.environment.clock()
+        self.resumed = False
+
+    def run(self, solver: Solver) -> Any:
+        """Step a solver to its last state, from a checkpoint if there is one."""
+        earlier, due = self.checkpointer.resumed, 0.0
+        if earlier and (state := solver.restored(self, earlier.state)) is not None:
+            self.environment.calls, self.resumed = earlier.calls, True
+            self._started -= earlier.seconds
+        else:
+            self.environment.calls = 0
+            state = solver.init(self)
+        while not solver.finished(state):
+            state = solver.step(self, state)
+            if (now := time.perf_counter()) >= due or solver.finished(state):
+                stored = solver.stored(state) if self.checkpointer.writes else None
+                checkpoint = Checkpoint(self.environment.calls, self.seconds, stored)
+                self.checkpointer.keep(checkpoint, solver.policy(self, state))
+                writing = time.perf_counter() - now
+                due = now + max(solver.interval, writing / _WRITING_SHARE * bool(solver.interval))
+            solver.report(self, state)
+        return state
+
+    def finish(self, result: Any) -> None:
+        """Save the result, if the job has a folder."""
+        repeatable = isinstance(self.environment, Simulator) and self.budget.seconds is None
+        self.checkpointer.finish(result, repeatable)
+
+    @property
+    def simulator(self) -> Simulator:
+        assert isinstance(self.environment, Simulator)
+        return self.environment
+
+    @property
+    def seconds(self) -> float:
+        return self.environment.clock() - self._started
+
+    @property
+    def calls_left(self) -> float:
+        return (self.budget.calls or math.inf) - self.environment.calls
+
+    @property
+    def seconds_left(self) -> float:
+        return (self.budget.seconds or math.inf) - self.seconds
+
+    def seeds(self, *purpose: int) -> np.random.SeedSequence:
+        """Randomness that depends only on the job's seed and on `purpose`."""
+        return np.random.SeedSequence((self.seed, 1), spawn_key=purpose)
+
+    def rng(self, *purpose: int) -> np.random.Generator:
+        return np.random.default_rng(self.seeds(*purpose))
+
+    def report(self, activity: str, value: float | None = None, **others: Any) -> None:
+        if self.reporter is not None:
+            others = {"samples": self.environment.calls} | others
+            self.reporter(Progress(activity, value=value, **others))
+
+
+@contextmanager
+def start_job(
+    model: Any,
+    environment: Environment,
+    method: Any,
+    *,
+    seed: int,
+    budget: Budget,
+    progress: Reporter | None,
+    out: Folder | Out | None,
+    workers: Any,
+    **settings: Any,
+) -> Iterator[Job]:
+    """A job with its workers and its folder. Whatever stops it carries its best policy."""
+    require_count("seed", seed, least=0)
+    with ExitStack() as stack:
+        executor, checkpointer = stack.enter_context(worker_pool(workers)), Checkpointer()
+        environment = stack.enter_context(managed(environment, executor, out is not None))
+        if out is not None:
+            out = out if isinstance(out, Out) else Out(Path(out))
+            stack.enter_context(locked(out.folder))
+            settings = plain({"seed": seed, "budget": budget} | settings)
+            checkpointer = FolderCheckpointer(out, model, method, environment, settings)
+            environment.journal = checkpointer.journal  # type: ignore[attr-defined]
+        try:
+            yield Job(model, environment, seed, budget, progress, checkpointer)
+        except BaseException as error:
+            checkpointer.explain(error)
+            raise
