@@ -2,9 +2,11 @@
 
 import dataclasses
 import inspect
+import types
 from typing import Any, NamedTuple
 
 import equinox as eqx
+import jax
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
@@ -96,3 +98,27 @@ def class_parameters(cls: type[NumpyModel]) -> dict[str, Any]:
     """The plain class attributes of a `NumpyModel`, which are its parameters' defaults."""
     members = inspect.getmembers(cls, lambda part: not (callable(part) or hasattr(part, "__get__")))
     return {name: value for name, value in members if not name.startswith("_")}
+
+
+def with_fields(tree: Any) -> Any:
+    """Mend the modules whose classes came through cloudpickle, as those of a script do.
+
+    It makes a class empty and then fills it, so Equinox registers a pytree without fields, and
+    parameters would fall back to their defaults. A subclass is registered with them all.
+    """
+
+    def mend(node: Any) -> Any:
+        if not isinstance(node, eqx.Module):
+            return node
+        cls, fields = type(node), dataclasses.fields(node)
+        if not {field.name for field in fields} <= vars(jax.tree.map(lambda x: x, node)).keys():
+            cls = types.new_class(cls.__name__, (cls,))
+        inner = (field.name for field in fields if not field.metadata.get("static"))
+        mended = object.__new__(cls)
+        vars(mended).update(
+            vars(node),
+            **{name: with_fields(vars(node)[name]) for name in inner & vars(node).keys()},
+        )
+        return mended
+
+    return jax.tree.map(mend, tree, is_leaf=lambda node: isinstance(node, eqx.Module))

@@ -132,6 +132,22 @@ def test_runs_do_not_depend_on_workers(client, monkeypatch):
     assert_same_learning(sr.learn(Drift(), workers=client, **job), sr.learn(Drift(), **job))
 
 
+def test_a_jax_model_from_a_script_keeps_its_parameters_on_workers(client):
+    class Till(sr.Model):
+        price: float = 1.0
+        num_actions = 1
+        objective = sr.FiniteHorizon(5)
+
+        def reset(self, key):
+            return 0.0
+
+        def step(self, key, state, action):
+            return sr.Step(state, self.price)
+
+    result = sr.learn(Till(9.0), sr.OlPomdp(), steps=20, runs=70, workers=client)
+    assert (result.history[-1].values == 45).all()
+
+
 def test_a_fault_in_a_workers_run_keeps_its_policy(client):
     class Spoilt(Drift):
         def step(self, rng, state, action):

@@ -152,3 +152,10 @@ def test_a_batch_of_single_numbers_may_be_a_column_and_a_key_any_seed():
 def test_a_simulator_survives_pickling():
     world = pickle.loads(pickle.dumps(environment_of(Market(size=2))))
     assert world.reset(np.zeros((1, 2), np.uint32)).tolist() == [[1, 1]]
+
+
+@pytest.mark.parametrize("stock", [2.9, 2.0**31, 1e30])
+def test_an_observation_that_does_not_fit_the_models_integers_is_refused(stock):
+    policy = sr.plan(sr.problems.LostSales(lead_time=1), sr.Exact()).policy
+    with pytest.raises(sr.SteadyError, match="keeps int32"):
+        policy.act([[stock]])

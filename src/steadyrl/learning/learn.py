@@ -11,7 +11,7 @@ from .. import xla
 from ..errors import SteadyError, as_count
 from ..jobs.job import Budget, Job, start_job
 from ..jobs.progress import Reporter
-from ..model import Model
+from ..model import Model, with_fields
 from ..simulation.environments import environment_of
 from ..simulation.evaluation import default_steps
 from ..simulation.intervals import Estimate
@@ -125,7 +125,7 @@ def _runner(job: Job, training: Training, steps: int, runs: int) -> Runner:
 
 
 def _runner_of_worker(model: Any, method: Learner, seed: int, steps: int, runs: int) -> LocalRunner:
-    return LocalRunner(Training(environment_of(model), method, steps, runs), seed)
+    return LocalRunner(Training(environment_of(model), with_fields(method), steps, runs), seed)
 
 
 def _measure(training: Training, policy: LearnedPolicy, seed: int) -> Estimate:

@@ -14,7 +14,7 @@ import numpy as np
 from ..arrays import fitting, in_fixed_sizes, is_traced, padded, select
 from ..errors import SteadyError
 from ..layout import Layout, Rows
-from ..model import Model, Step
+from ..model import Model, Step, with_fields
 from ..policy import Observer, View
 from ..spec import ModelSpec, as_outcomes, as_step, check_mask_shape, provides
 from .environment import Steps
@@ -70,7 +70,7 @@ class CompiledObserver(Observer):
             return jax.vmap(self.describe or _flattened)(observations)
         if self.describe is None:
             return observations
-        return _on_host(self.describe, self.layout.unpack(observations)).astype(float)
+        return _on_host(self.describe, self._batch(observations)).astype(float)
 
     def allowed(self, observations: Any) -> Any:
         traced = not isinstance(observations, np.ndarray)
@@ -79,10 +79,10 @@ class CompiledObserver(Observer):
             return (jnp if traced else np).ones(shape, bool)
         if traced:
             return jax.vmap(self.permit)(observations)
-        return _on_host(self.permit, self.layout.unpack(observations))
+        return _on_host(self.permit, self._batch(observations))
 
     def stop_rewards(self, view: View, stops: np.ndarray) -> Any:
-        states, allowed = self.layout.unpack(view.observations), view.allowed & stops
+        states, allowed = self._batch(view.observations), view.allowed & stops
         if not isinstance(view.observations, np.ndarray):
             return _stop_rewards(self, (states, allowed))
         if not allowed.any():
@@ -102,7 +102,22 @@ class CompiledObserver(Observer):
         if is_traced(observations):
             return self.view(jax.tree.map(_cast_batch, observations, layout.example))
         # Round to the model's precision, so that 0.1 finds the state that float32 calls 0.1.
-        return self.view(layout.pack(layout.unpack(layout.read(observations))))
+        return self.view(layout.pack(self._batch(layout.read(observations))))
+
+    def _batch(self, rows: Rows) -> Any:
+        """Observations in the types that the model was traced for."""
+        with np.errstate(invalid="ignore"):
+            batch = self.layout.unpack(rows)
+        pairs = zip(jax.tree.leaves(batch), jax.tree.leaves(self.layout.example), strict=True)
+        for given, wanted in pairs:
+            if given.dtype != wanted.dtype:
+                with np.errstate(invalid="ignore"):
+                    misfit = given[given.astype(wanted.dtype) != given][0]
+                raise SteadyError(
+                    f"An observation has {misfit:g} where {self.spec.name} keeps {wanted.dtype}. "
+                    "If fractions are meant, start from floats in `reset`."
+                )
+        return batch
 
 
 @jax.tree_util.register_dataclass
@@ -142,7 +157,8 @@ class CompiledSimulator(Simulator):
 
     def __init__(self, model: Model) -> None:
         self.model, self.spec = model, ModelSpec.of(model)
-        self._model, self._action = jax.tree.map(_on_device, model), self.spec.actions.example()
+        self._model = jax.tree.map(_on_device, with_fields(model))
+        self._action = self.spec.actions.example()
         state, start, move = self._dynamics()
         seen, see = state, None
         if self.spec.observes:

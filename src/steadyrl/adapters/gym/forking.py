@@ -5,11 +5,9 @@ ever. Such a process therefore leaves JAX to a new interpreter. It is started as
 `multiprocessing` lets no daemon have children.
 """
 
-import dataclasses
 import os
 import subprocess
 import sys
-import types
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
@@ -18,7 +16,6 @@ from multiprocessing.connection import Connection, Pipe
 from typing import Any
 
 import cloudpickle
-import equinox as eqx
 import jax
 
 from ...errors import SteadyError
@@ -39,27 +36,6 @@ def require_computed(model: Any) -> None:
             f"{type(model).__name__} was made with JAX in a forked process, where JAX cannot "
             "compute. Make the model once, outside the function that makes the environment."
         )
-
-
-def with_fields(tree: Any) -> Any:
-    """Mend the modules whose classes came through cloudpickle, as those of a script do.
-
-    It makes a class empty and then fills it, so Equinox registers a pytree without fields, and
-    parameters would fall back to their defaults. A subclass is registered with them all.
-    """
-
-    def mend(node: Any) -> Any:
-        if not isinstance(node, eqx.Module):
-            return node
-        cls, names = type(node), {field.name for field in dataclasses.fields(node)}
-        if not names <= vars(jax.tree.map(lambda leaf: leaf, node)).keys():
-            cls = types.new_class(cls.__name__, (cls,))
-        mended = object.__new__(cls)
-        vars(mended).update({name: with_fields(part) for name, part in vars(node).items()})
-        return mended
-
-    is_module = lambda node: isinstance(node, eqx.Module)  # noqa: E731
-    return jax.tree.map(mend, tree, is_leaf=is_module)
 
 
 class Subprocess:

@@ -13,7 +13,7 @@ from ...errors import SteadyError
 from ...model import Model
 from ...simulation.environments import environment_of
 from ...simulation.noise import draw_seeds
-from .forking import Subprocess, is_forked, require_computed, with_fields
+from .forking import Subprocess, is_forked, require_computed
 
 # Models state no bounds on observations, and Gymnasium's checker warns of infinite ones.
 _WIDEST = float(np.finfo(np.float32).max)
@@ -120,9 +120,7 @@ class OneEpisode:
     """Runs a model one episode at a time. All calls to the model are made here."""
 
     def __init__(self, model: Any) -> None:
-        self._environment = environment_of(
-            with_fields(model) if isinstance(model, Model) else model
-        )
+        self._environment = environment_of(model)
 
     def specification(self) -> tuple[Any, spaces.Space]:
         example = self._environment.observation_layout.example
