@@ -2,6 +2,7 @@
 
 import os
 import time
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import gymnasium
@@ -30,28 +31,35 @@ class Match(sr.Model):
 
 
 class Slow(sr.NumpyModel):
-    """Slow enough to be sent to workers, and earns only there."""
+    """Slow enough to be sent to workers, and leaves a mark there."""
 
     num_actions = 2
     objective = sr.FiniteHorizon(1)
+    mark = None
 
     def reset(self, rng):
         return 0.0
 
     def step(self, rng, state, action):
         time.sleep(0.002)
-        return sr.Step(state, float(os.getpid() != LEADER))
+        if os.getpid() != LEADER:
+            self.mark.touch()
+        return sr.Step(state, 1.0)
 
 
 for solve in (
     lambda out: sr.plan(Match(), sr.Lavier(), budget=sr.Budget(calls=5_000), out=out),
+    lambda out: sr.plan(Match(), sr.PairedGradient(), budget=sr.Budget(calls=50_000), out=out),
     lambda out: sr.learn(Match(), steps=20_000, out=out),
 ):
     with TemporaryDirectory() as folder:
         solve(folder)
         assert sr.load(folder, Match()).act(np.array([[-0.8], [0.8]])).tolist() == [0, 1]
 
-assert sr.evaluate(Slow(), lambda _: 0, steps=1_000, workers=2).mean > 0.2
+with TemporaryDirectory() as folder:
+    slow = Slow(mark=Path(folder, "mark"))
+    assert sr.evaluate(slow, lambda _: 0, steps=1_000, workers=2).mean == 1
+    assert slow.mark.exists()
 
 cart = sr.from_gymnasium(lambda: gymnasium.make("CartPole-v1"))
 assert sr.evaluate(cart, lambda _: 0, steps=1_000).mean > 0

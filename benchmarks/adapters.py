@@ -11,7 +11,7 @@ import numpy as np
 
 import steadyrl as sr
 from steadyrl.simulation.environments import environment_of
-from steadyrl.simulation.simulator import draw_seeds
+from steadyrl.simulation.noise import draw_seeds
 
 
 class LostSales(sr.NumpyModel):

@@ -18,7 +18,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import steadyrl as sr
-from steadyrl import problems, spec
+from steadyrl import problems
 from steadyrl.learning.exact import ExactEvaluator
 from steadyrl.learning.training import Training
 from steadyrl.simulation.environments import environment_of
@@ -70,7 +70,9 @@ class Scaled(sr.Model):
         return self.model.reset(key)
 
     def features(self, observation):
-        return self.feature_scale * spec.features(self.model, observation)
+        return self.feature_scale * jnp.ravel(
+            getattr(self.model, "features", lambda seen: seen)(observation)
+        )
 
     def step(self, key, state, action):
         step = self.model.step(key, state, action)

@@ -243,3 +243,22 @@ class SeatsChain(Chain):
         sold, moods = np.indices((41, 41)).reshape(2, -1)
         after = np.dstack(np.broadcast_arrays(seats - sold, moods))
         return after, chances.reshape(len(states), -1), price * sold, sold < seats
+
+
+def battery_optimum(model, charges=81, shocks=61):
+    """The built-in battery's best reward an hour, by backward induction on a fine grid."""
+    from steadyrl.problems import battery
+
+    charge, shock = np.linspace(0, model.capacity, charges), np.linspace(-5, 5, shocks)
+    moves = np.exp(-((shock - battery.MEMORY * shock[:, None]) ** 2) / (2 - 2 * battery.MEMORY**2))
+    moves /= moves.sum(1, keepdims=True)
+    trades = charge - charge[:, None]
+    wear = np.where(abs(trades) <= 1 + 1e-9, model.wear * trades**2, np.inf)
+    values, days = np.zeros((shocks, charges)), []
+    for _ in range(6):
+        for hour in reversed(range(battery.HOURS)):
+            wave = battery.WAVE * np.sin(2 * np.pi * hour / battery.HOURS)
+            prices = battery.MEAN_PRICE + wave + battery.SHOCK * shock
+            values = ((moves @ values)[:, None] - prices[:, None, None] * trades - wear).max(2)
+        days.append(values[shocks // 2, 0])
+    return (days[-1] - days[-2]) / battery.HOURS

@@ -135,9 +135,9 @@ NEWCOMERS = [
 ]
 
 
-def run_one(group, name, seed, started):
+def run_one(group, name, seed, method, started):
     case = cases()[group, name]
-    result = sr.plan(case.model, seed=int(seed))
+    result = sr.plan(case.model, getattr(sr, method)(), seed=int(seed))
     row = {"group": group, "case": name, "seed": int(seed), "seconds": time.time() - float(started)}
     row |= {"cpu": time.process_time(), "least": case.least(), **case.measure(result.policy)}
     print(json.dumps(row | {"met": bool(row["value"] >= row["least"])}))
@@ -147,13 +147,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*")
     parser.add_argument("--seeds", nargs="+", default=["0", "1", "2"])
-    parser.add_argument("--one", nargs=4, help=argparse.SUPPRESS)
+    parser.add_argument("--method", default="Auto")
+    parser.add_argument("--one", nargs=5, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.one:
         return run_one(*options.one)
     for seed, (group, name) in product(options.seeds, cases()):
         if group in options.groups or not options.groups:
-            one = ["--one", group, name, seed, str(time.time())]
+            one = ["--one", group, name, seed, options.method, str(time.time())]
             subprocess.run([sys.executable, "-m", "benchmarks.planning", *one], check=False)
     return None
 

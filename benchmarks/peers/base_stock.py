@@ -3,7 +3,7 @@
 import numpy as np
 
 from steadyrl.problems import LostSales
-from steadyrl.problems.references import best_capped_base_stock
+from steadyrl.problems.heuristics import best_capped_base_stock
 
 from .entrant import enter, offer
 

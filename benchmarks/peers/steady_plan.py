@@ -1,23 +1,23 @@
 """`sr.plan` with its defaults. It offers its best policy after each round, and then its result."""
 
-from dataclasses import replace
-
 import steadyrl as sr
+from steadyrl.storage.checkpoints import Checkpointer
 
 from .entrant import enter, offer
 
 
-class Offering:
+class Offering(Checkpointer):
     """Takes the place of the checkpoints, which are handed the best policy so far."""
 
-    def keep(self, standing, policy):
-        if policy is not None:
-            offer(policy.act, standing.calls)
+    def keep(self, state, policy):
+        if policy is not None and policy is not self.policy:
+            offer(policy.act, state.calls)
+        self.policy = policy
 
 
-class Watched(sr.Lavier):
-    def solve(self, job):
-        return super().solve(replace(job, checkpointer=Offering()))
+class Watched(sr.Auto):
+    def init(self, job):
+        job.checkpointer = Offering()
 
 
 def solve(problem, seed, **settings):

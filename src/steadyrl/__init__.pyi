@@ -24,8 +24,10 @@ from .objectives import Average as Average
 from .objectives import Discounted as Discounted
 from .objectives import Episodic as Episodic
 from .objectives import FiniteHorizon as FiniteHorizon
+from .planning.auto import Auto as Auto
 from .planning.exact import Exact as Exact
 from .planning.lavier.planner import Lavier as Lavier
+from .planning.paired.planner import PairedGradient as PairedGradient
 from .planning.plan import plan as plan
 from .planning.published.lavier import Guarantee as Guarantee
 from .planning.published.lavier import PublishedLavier as PublishedLavier
@@ -34,4 +36,7 @@ from .planning.published.least_squares import Lstd as Lstd
 from .policy import Policy as Policy
 from .simulation.evaluation import compare as compare
 from .simulation.evaluation import evaluate as evaluate
+from .spaces import Choice as Choice
+from .spaces import Integers as Integers
+from .spaces import Reals as Reals
 from .storage.saving import load as load

@@ -1,6 +1,6 @@
 """Helpers for code that runs both in NumPy, on the host, and in JAX, compiled."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -43,6 +43,13 @@ def select(condition: Any, chosen: Any, otherwise: Any) -> Any:
 def take(tree: Any, index: Any) -> Any:
     """Index every array of a tree."""
     return jax.tree.map(lambda leaf: leaf[index], tree)
+
+
+def cut(array: Any, sizes: Sequence[int], axis: int = 0) -> list[Any]:
+    """Consecutive pieces of these sizes."""
+    if len(sizes) == 1:
+        return [array]
+    return namespace(array).split(array, np.cumsum(sizes)[:-1].tolist(), axis)
 
 
 def fitting(most: int, numbers_each: int) -> int:

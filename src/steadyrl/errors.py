@@ -1,6 +1,7 @@
 """The errors that a user can cause."""
 
-from numbers import Integral
+import math
+from numbers import Integral, Real
 from typing import Any
 
 
@@ -19,3 +20,11 @@ def as_count(name: str, value: Any) -> int:
     value = int(value) if isinstance(value, float) and value.is_integer() else value
     require_count(name, value)
     return int(value)
+
+
+def require_within(low: float, high: float, **settings: Any) -> None:
+    """Refuse a setting that is not a finite number from `low` to `high`."""
+    for name, value in settings.items():
+        if not (isinstance(value, Real) and low <= float(value) <= high and math.isfinite(value)):
+            wanted = f"of at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
+            raise SteadyError(f"{name} must be a number {wanted}, not {value!r}.")

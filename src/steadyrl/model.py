@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import jax
 import numpy as np
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import PRNGKeyArray
 
 from .errors import SteadyError
 
@@ -29,13 +29,16 @@ class Step(NamedTuple):
 class Model(eqx.Module):
     """A simulator written in JAX, for one state at a time. Its fields are its parameters.
 
-    A subclass sets `objective`, and either `num_actions` or `action_bounds = (low, high)`, each as
-    a class attribute, a field or a property. It defines `reset` and `step`. The rest is optional:
+    A subclass sets `objective` and `action_space`, each as a class attribute, a field or a
+    property. The space is a `Choice`, `Integers` or `Reals`, or a dictionary of them. Short forms
+    are `num_actions = n` and `action_bounds = (low, high)`. It defines `reset` and `step`. The rest
+    is optional:
 
     - `observe(state)`: what the controller may see. By default, the state.
     - `hidden_state`: whether observations leave something out.
     - `features(observation)`: a real vector describing it. By default, the observation flattened.
-    - `allowed(observation)`: a Boolean mask of actions. By default, all.
+    - `allowed(observation)`: a Boolean mask for a `Choice`, and `(low, high)` for numbers. For a
+      dictionary, a dictionary of the parts that are limited. By default, all actions.
     - `outcomes(state, action)`: `(Step, probabilities)` on a fixed leading axis, padded with zeros.
     - `starts()`: `(states, probabilities)`, the exact distribution of `reset`.
     - `sample_state(key)`: a state from anywhere that matters, where rollouts would not get there.
@@ -59,7 +62,7 @@ class Model(eqx.Module):
         """Draw a first state: any pytree of arrays."""
         raise SteadyError(f"{type(self).__name__} needs a method reset(self, key).")
 
-    def step(self, key: PRNGKeyArray, state: Any, action: Array) -> Step:
+    def step(self, key: PRNGKeyArray, state: Any, action: Any) -> Step:
         """Take one action."""
         raise SteadyError(f"{type(self).__name__} needs a method step(self, key, state, action).")
 

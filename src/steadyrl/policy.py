@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 
 from .arrays import is_traced, namespace, select
 from .errors import SteadyError, require_count
 from .layout import Layout, Rows
+from .spaces import Choice, Space
 from .spec import ModelSpec
 
 
@@ -19,17 +20,21 @@ class View(NamedTuple):
 
     observations: Float[np.ndarray, "n width"]  # flattened, one to a row
     features: Float[np.ndarray, "n features"]
-    allowed: Bool[np.ndarray, "n actions"]
+    allowed: np.ndarray  # a row of the action space's: for a single choice, its mask
 
     def take(self, which: Any) -> "View":
         return View(*(part[which] for part in self))
 
-    def restricted(self, mask: Any) -> "View":
-        """The view with only the actions that `mask` allows too: a row for each, or one for all."""
+    def restricted(self, space: Space, mask: Any) -> "View":
+        """The view with only the actions that `mask` allows too: one for each row, or for all."""
+        if not isinstance(space, Choice):
+            raise SteadyError("Only a Choice takes a mask. Other limits come from the model.")
         if is_traced((self, mask)):
-            return self._replace(allowed=self.allowed & jnp.asarray(mask, bool))
-        allowed = self.allowed & as_mask(mask, self.allowed.shape, self.allowed.shape[1:])
-        if not (some := allowed.any(1)).all():
+            return self._replace(
+                allowed=self.allowed & jnp.asarray(mask, bool).reshape(-1, space.width)
+            )
+        allowed = self.allowed & space.mask(mask, len(self.allowed))
+        if not (some := space.possible(allowed)).all():
             raise SteadyError(f"The mask allows no action for observation {some.argmin()}.")
         return self._replace(allowed=allowed)
 
@@ -48,7 +53,7 @@ class Observer:
         return observations
 
     def allowed(self, observations: Any) -> Any:
-        return np.ones((len(observations), self.spec.num_actions), bool)
+        return np.tile(self.spec.actions.unlimited, (len(observations), 1))
 
     def stop_rewards(self, view: View, stops: np.ndarray) -> Any:
         """The rewards of the actions that end an episode without noise, and −inf for the rest."""
@@ -65,9 +70,8 @@ class Observer:
     def mask(self, observations: Rows, allowed: Any = None) -> np.ndarray:
         """The checked masks of some observations: their own, unless others are given."""
         allowed = self.allowed(observations) if allowed is None else allowed
-        if self.spec.num_actions:
-            problem = "allows no action; allow one, or end the episode with terminated=True"
-            self._require(allowed.any(1), observations, problem)
+        problem = "allows no action; allow one, or end the episode with terminated=True"
+        self._require(self.spec.actions.possible(allowed), observations, problem)
         return allowed
 
     def read(self, observations: Any) -> View:
@@ -135,8 +139,8 @@ class Policy(ABC):
 
     def act(
         self, observations: Any, time: int | None = None, *, key: Any = None, allowed: Any = None
-    ) -> np.ndarray:
-        """One action for each observation, batched on the first axis.
+    ) -> Any:
+        """One action for each observation, with a first axis on every array.
 
         `time` is the stage, from 0. A stochastic policy gives its most likely action, or samples
         when `key` is a JAX key or a seed. `allowed` is a mask of actions for each observation, or
@@ -157,7 +161,7 @@ class Policy(ABC):
         *,
         key: Any = None,
         allowed: Any = None,
-    ) -> tuple[np.ndarray, np.ndarray]:
+    ) -> tuple[Any, np.ndarray]:
         """The stateful form of `act`: returns the actions and the memory to pass next time."""
         view = self._view(observations, allowed)
         xp, fresh = namespace(view.features), self.initial_memory(len(view.features))
@@ -170,7 +174,8 @@ class Policy(ABC):
         if time is not None and not is_traced(time):
             require_count("time", time, least=0)
         rng = None if key is None else _generator(key) if xp is np else _JaxGenerator(key)
-        return self.decide(view, memory, time, rng)
+        actions, memory = self.decide(view, memory, time, rng)
+        return self.observer.spec.actions.structured(actions), memory
 
     def _view(self, observations: Any, allowed: Any) -> View:
         if not hasattr(self, "observer"):
@@ -182,27 +187,13 @@ class Policy(ABC):
             raise SteadyError("This policy runs Python code, so it cannot act inside a JAX trace.")
         view, spec = self.observer.read(observations), self.observer.spec
         if allowed is not None:
-            return view.restricted(allowed)
+            return view.restricted(spec.actions, allowed)
         if spec.separate_mask:
             raise SteadyError(
                 f"{spec.name} gives its mask of actions beside the observation, so the policy "
                 'must be told it. Pass allowed=info["action_mask"] or allowed=env.action_masks().'
             )
         return view
-
-
-def as_mask(given: Any, *shapes: tuple[int, ...]) -> np.ndarray:
-    """A Boolean copy of a mask of actions, which must have one of these shapes."""
-    try:
-        mask = np.asarray(given, float)
-    except (TypeError, ValueError):
-        mask = np.array(np.nan)
-    if mask.shape not in shapes or not ((mask == 0) | (mask == 1)).all():
-        raise SteadyError(
-            f"A mask must have a 0 or 1 for each action, in the shape {shapes[0]}. Found "
-            f"{given!r:.200}."
-        )
-    return mask == 1
 
 
 class _JaxGenerator(NamedTuple):

@@ -1,6 +1,7 @@
 """What a model declares about itself, checked once."""
 
 import inspect
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from .errors import SteadyError, require_count
 from .model import Model, NumpyModel, Step
 from .objectives import Objective
-from .spaces import Choice, Reals, Space
+from .spaces import Choice, Reals, Space, as_space
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class ModelSpec:
     has_outcomes: bool
     has_starts: bool
     has_sampler: bool
+    limited: bool = False  # whether the model has `allowed`
     separate_mask: bool = False  # whether the mask comes beside the observation, not from it
 
     @classmethod
@@ -49,11 +51,12 @@ class ModelSpec:
             has_outcomes=provides(model, "outcomes"),
             has_starts=provides(model, "starts"),
             has_sampler=provides(model, "sample_state"),
+            limited=provides(model, "allowed"),
         )
 
     @property
     def num_actions(self) -> int:
-        """0 for continuous actions."""
+        """0 unless the action is a single `Choice`."""
         return self.actions.count
 
 
@@ -75,22 +78,25 @@ def _require_signatures(model: Model | NumpyModel) -> None:
 
 def _action_space(name: str, model: Any) -> Space:
     count, bounds = getattr(model, "num_actions", None), getattr(model, "action_bounds", None)
-    if (count is None) == (bounds is None):
+    space = as_space(given := getattr(model, "action_space", None))
+    count = None if space and space.count == count else count  # both may say the same
+    if sum(one is not None for one in (space, count, bounds)) != 1:
+        found = "" if given is None or space else f" Its action_space, {given!r:.100}, is neither."
         raise SteadyError(
-            f"{name} must set exactly one of `num_actions` and `action_bounds = (low, high)`."
+            f"{name} must set exactly one of `action_space` (a Choice, Integers or Reals, or a "
+            f"dictionary of them), `num_actions` and `action_bounds = (low, high)`.{found}"
         )
     if count is not None:
         require_count(f"{name}.num_actions", count)
-    count, labels = int(count or 0), getattr(model, "action_values", None)
-    if labels is None:
-        labels = range(count)
-    elif getattr(labels, "ndim", None) == 1:
-        labels = np.asarray(labels)  # in their own type, where a float32 0.1 is still 0.1
-    else:
-        labels = np.asarray(labels, object).tolist()
-    if len(labels) != count:
-        raise SteadyError(f"{name} has {count} actions but {len(labels)} `action_values`.")
-    return Choice(count, tuple(labels)) if bounds is None else _reals(name, bounds)
+    space = space or (Choice(count) if bounds is None else _reals(name, bounds))
+    if (labels := getattr(model, "action_values", None)) is None:
+        return space
+    # An array keeps its own type, where a float32 0.1 is still 0.1.
+    flat = getattr(labels, "ndim", None) == 1
+    labels = np.asarray(labels) if flat else np.asarray(labels, object).tolist()
+    if not (isinstance(space, Choice) and len(labels) == space.options):
+        raise SteadyError(f"{name} has {space} but {len(labels)} `action_values`.")
+    return Choice(np.reshape(space.counts, space.shape), labels=labels)
 
 
 def _reals(name: str, bounds: Any) -> Reals:
@@ -98,9 +104,9 @@ def _reals(name: str, bounds: Any) -> Reals:
         low, high = np.broadcast_arrays(*(np.asarray(bound, float) for bound in bounds))
     except (TypeError, ValueError) as error:
         raise SteadyError(f"{name}.action_bounds must be a pair (low, high).") from error
-    if not (np.isfinite(high - low) & (low < high)).all():
-        raise SteadyError(f"{name}.action_bounds must be finite, with low below high: {bounds!r}.")
-    return Reals(tuple(low.ravel().tolist()), tuple(high.ravel().tolist()), low.shape)
+    if not (low < high).all():
+        raise SteadyError(f"{name}.action_bounds must have low below high: {bounds!r}.")
+    return Reals(low, high)
 
 
 def provides(model: Any, method: str) -> bool:
@@ -125,9 +131,11 @@ def as_outcomes(model: Any, result: Any) -> tuple[Step, Any]:
     return result
 
 
-def check_mask_shape(model: Any, shape: tuple[int, ...], num_actions: int) -> None:
-    if shape != (num_actions,):
-        raise SteadyError(
-            f"{type(model).__name__}.allowed must return one Boolean per action, shape "
-            f"({num_actions},), but returned shape {shape}."
-        )
+def as_limits(spec: ModelSpec, results: Sequence[Any], xp: Any = np) -> Any:
+    """What `allowed` returned for some observations, as rows."""
+    try:
+        if any(result is None for result in results):
+            raise ValueError("its limits, not None")
+        return spec.actions.limits(results, xp)
+    except ValueError as error:
+        raise SteadyError(f"{spec.name}.allowed must return {error}.") from None

@@ -84,7 +84,7 @@ def test_a_fallback_replaces_only_forbidden_actions(fallback, taken):
 def test_continuous_actions_are_clipped_only_on_request():
     assert started(Dial()).step(np.float32(0.1))[1] == 0.1
     assert started(Dial(), fallback="nearest").step(0.5)[1] == 0.1
-    with pytest.raises(sr.SteadyError, match="is outside"):
+    with pytest.raises(sr.SteadyError, match="not allowed now"):
         started(Dial()).step(0.5)
     with pytest.raises(sr.SteadyError, match="is not an action"):
         started(Dial(), fallback="nearest").step(np.nan)

@@ -10,7 +10,8 @@ import pytest
 
 import steadyrl as sr
 from steadyrl.cli.text import number
-from steadyrl.problems.references import best_capped_base_stock, references
+from steadyrl.problems.heuristics import best_capped_base_stock
+from steadyrl.problems.references import references
 
 PLAN_SHOP = "plan shop.py:Shop --method exact"
 
@@ -119,7 +120,7 @@ def test_an_existing_result_is_refused_before_any_work(steadyrl):
         ("plan lost-sales --set lead_time", "NAME=VALUE"),
         ("plan lost-sales --set lead_time=two", "must be a number"),
         ("plan lost-sales --set lead_time=0", "at least 1"),
-        ("plan lost-sales --method smd-pomdp", "Choose from: exact, lavier"),
+        ("plan lost-sales --method smd-pomdp", "Choose from: auto, exact, lavier"),
         ("plan lost-sales --budget-seconds 0", "must be positive"),
         ("plan lost-sales --fully-observed", ".pomdp"),
         ("plan shop.py:Store", "Choose from: Shop."),

@@ -158,7 +158,7 @@ def test_the_gaussian_fisher_matrix_is_the_variance_of_the_score():
     scores = jax.jit(head.score)(jnp.tile(outputs, (len(choices), 1)), choices)
     fisher = jax.jit(jax.vmap(head.fisher, (None, 0)))(outputs, jnp.eye(2))
     np.testing.assert_allclose(np.cov(scores.T), fisher, atol=0.05, rtol=0.02)
-    actions = head.action(np.asarray(choices))
+    actions = head.action(np.asarray(choices), None)
     assert (actions.min(), actions.max()) == (-1, 3)
 
 

@@ -17,7 +17,7 @@ from steadyrl.simulation.environments import environment_of
 
 
 def plan(model, calls=300_000, **options):
-    return sr.plan(model, budget=sr.Budget(calls=calls), **options)
+    return sr.plan(model, sr.Lavier(), budget=sr.Budget(calls=calls), **options)
 
 
 @pytest.mark.parametrize("discount", [0.99, 0.999])
@@ -206,7 +206,7 @@ def test_lost_sales_by_interpolation():
 )
 def test_rare_events_and_categories_from_step_alone(model, chain):
     result = sr.plan(model, evaluation_steps=2000)
-    assert "reachable states are anchors" in result.stopped
+    assert "sampled every action" in result.stopped
     assert chain.value(result.policy) == pytest.approx(chain.optimum(), 0.01)
 
 
@@ -229,22 +229,21 @@ def test_a_budget_of_calls_is_kept(model, calls):
 
 
 def test_a_budget_of_time_ends_planning():
-    assert (
-        sr.plan(Regulator(), budget=sr.Budget(seconds=0.01)).stopped == "the time budget is spent"
+    assert sr.plan(Regulator(), budget=sr.Budget(seconds=0.01)).stopped.startswith(
+        "the time budget is spent"
     )
 
 
 @pytest.mark.parametrize(
     ("members", "message"),
     [
-        ({"num_actions": None, "action_bounds": (-1, 1)}, "Discretise"),
         ({"observe": lambda self, state: state}, "Set hidden_state"),
-        ({"hidden_state": True}, "Use `learn`"),
+        ({"hidden_state": True}, "has hidden state"),
     ],
 )
 def test_what_cannot_be_planned_is_refused(members, message):
     with pytest.raises(sr.SteadyError, match=message):
-        sr.plan(type("Odd", (Regulator,), members)())
+        sr.plan(type("Odd", (Regulator,), members)(), sr.Lavier())
 
 
 @pytest.mark.parametrize("budget", [sr.Budget(calls=10), 60])

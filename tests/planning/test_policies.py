@@ -43,8 +43,8 @@ def test_no_constant_changes_what_a_loaded_policy_does(name, monkeypatch):
         for found in pkgutil.iter_modules(package.__path__):
             module = pkgutil.resolve_name(f"{package.__name__}.{found.name}")
             for key, value in vars(module).items():
-                numeric = all(isinstance(part, Real) for part in jax.tree.leaves(value))
-                if key.isupper() and numeric and not SOLVER & {found.name, key}:
+                numeric = key.isupper() and all(isinstance(x, Real) for x in jax.tree.leaves(value))
+                if numeric and not SOLVER & {found.name, key}:
                     monkeypatch.setattr(module, key, jax.tree.map(changed, value))
     defaults = tuple(map(changed, dataclasses.astuple(InterpolationSettings())))
     monkeypatch.setattr(InterpolationSettings.__init__, "__defaults__", defaults)

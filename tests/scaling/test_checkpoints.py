@@ -113,7 +113,7 @@ def test_another_job_is_refused(stopped, monkeypatch):
         sr.plan(Drift(), budget=BUDGET, seed=1, out=stopped)
     with pytest.raises(sr.SteadyError, match=r"model.noise was 0.3, not 0.4"):
         sr.plan(Drift(noise=0.4), budget=BUDGET, out=stopped)
-    with pytest.raises(sr.SteadyError, match="method was Lavier"):
+    with pytest.raises(sr.SteadyError, match="method was Auto"):
         sr.learn(Drift(), steps=1000, out=stopped)
     monkeypatch.setattr(Drift, "step", lambda self, rng, state, action: sr.Step(state, 1.0))
     with pytest.raises(sr.SteadyError, match="other results for the same seeds"):

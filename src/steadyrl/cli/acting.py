@@ -44,7 +44,8 @@ def run_act(
     names, objective = observer.layout.names, observer.spec.objective
     clock = "stage" if "time" in names else "time"
     masks = [
-        f"action_mask.{i}" for i in range(observer.spec.num_actions * observer.spec.separate_mask)
+        f"action_mask.{i}"
+        for i in range(observer.spec.separate_mask and observer.spec.actions.unlimited.sum())
     ]
     sheet = Sheet.read(table, names + masks + [clock] * objective.staged)
     timed = objective.limit is not None and sheet.has(clock)
@@ -53,9 +54,9 @@ def run_act(
     times = _times(sheet, clock, mark, objective.limit)
     allowed = _allowed(sheet, masks, mark) if masks else None
     actions, norms = _act(policy, rows, times, _depths(sheet, policy), allowed)
-    columns = observer.spec.actions.columns(np.array(actions)) | (
-        {"extrapolation": norms} if norms else {}
-    )
+    columns = observer.spec.actions.columns(
+        np.reshape(actions, (-1, *observer.spec.actions.shape))
+    ) | ({"extrapolation": norms} if norms else {})
     in_place = bool(out and out.exists() and out.samefile(table))
     text = sheet.with_columns(columns, mark, titles=in_place)
     if out:
@@ -131,7 +132,8 @@ def _act(
             before = memory[batch - 1] if depths[batch[0]] else None
             mask = None if allowed is None else allowed[batch]
             chosen, memory[batch] = policy.step(before, items, time, allowed=mask)
-            actions.update(zip(batch.tolist(), np.asarray(chosen), strict=True))
+            chosen = policy.observer.spec.actions.flattened(chosen, len(batch))
+            actions.update(zip(batch.tolist(), chosen, strict=True))
             if (found := _extrapolation(policy, items, memory[batch], time)) is not None:
                 norms.update(zip(batch.tolist(), found.round(4), strict=True))
     return [actions[row] for row in sorted(actions)], [norms[row] for row in sorted(norms)]

@@ -54,8 +54,12 @@ def plan(
     problem: Problem,
     settings: Settings = None,
     method: Annotated[
-        str, Option(metavar="M", help="lavier, exact, published-lavier, least-squares or lstd.")
-    ] = "lavier",
+        str,
+        Option(
+            metavar="M",
+            help="auto, paired-gradient, lavier, exact, published-lavier, least-squares or lstd.",
+        ),
+    ] = "auto",
     seed: Seed = 0,
     budget_seconds: Annotated[
         float | None, Option(metavar="S", help="Plan for at most this long.")

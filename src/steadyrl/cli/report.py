@@ -9,7 +9,8 @@ from rich.table import Table
 from rich.text import Text
 
 from ..objectives import Objective
-from ..problems.references import Reference, heuristics, references
+from ..problems.heuristics import heuristics
+from ..problems.references import Reference, references
 from ..simulation.evaluation import evaluate
 from ..simulation.intervals import Estimate
 from ..storage.accounts import plain

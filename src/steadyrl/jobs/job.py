@@ -70,6 +70,10 @@ class Solver(ABC):
         """Say where a step has led, once that is safely kept."""
         return
 
+    def is_milestone(self, state: Any) -> bool:
+        """Whether this state is kept however soon it follows the last."""
+        return False
+
     def stored(self, state: Any) -> Any:
         """The state, made of what a checkpoint can hold."""
         return state
@@ -111,7 +115,8 @@ class Job:
             state = solver.init(self)
         while not solver.finished(state):
             state = solver.step(self, state)
-            if (now := time.perf_counter()) >= due or solver.finished(state):
+            now = time.perf_counter()
+            if now >= due or solver.finished(state) or solver.is_milestone(state):
                 stored = solver.stored(state) if self.checkpointer.writes else None
                 checkpoint = Checkpoint(self.environment.calls, self.seconds, stored)
                 self.checkpointer.keep(checkpoint, solver.policy(self, state))

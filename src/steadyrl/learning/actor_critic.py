@@ -11,9 +11,9 @@ import numpy as np
 import optax
 from jaxtyping import Array, PRNGKeyArray
 
-from ..errors import SteadyError, require_count
+from ..errors import SteadyError, require_count, require_within
 from ..networks.mlp import Mlp, flatten
-from .learner import Diagnostics, Learner, require_within
+from .learner import Diagnostics, Learner
 from .replay import STRETCH, STRETCHES, Experience, Replay, advantages
 from .smd import MetaDescentState, smd
 from .task import FORESIGHT, Task, Transition

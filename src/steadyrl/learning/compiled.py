@@ -123,7 +123,7 @@ def _advance(loop: _Loop, runs: Runs, high: Array, low: Array, blocks: Array) ->
         steps = ((high + done // _BASE) * float(_BASE) + done % _BASE) * ticks * collector.lanes
 
         def learn(state: Any, ledger: _Ledger, taken: Transition, tallies: Array) -> Any:
-            fault = jnp.minimum(ledger.fault, first_fault(taken, index))
+            fault = jnp.minimum(ledger.fault, first_fault(task, taken, index))
             state = learner.update(task, state, taken, steps)
             return state, _Ledger(ledger.tally.plus(tallies.sum(0)), fault)
 

@@ -72,7 +72,7 @@ class Collector(eqx.Module):
         choice = actions.sample(outputs, allowed, KeyedRng(episodes.seeds(schedule)))
         memory = task.remember(episodes.memory, inputs[..., : task.features], choice)
         episodes, steps, ended = advance(
-            self.env, episodes._replace(memory=memory), actions.action(choice), schedule
+            self.env, episodes._replace(memory=memory), actions.action(choice, allowed), schedule
         )
         after = Stream(episodes, *self._look(episodes), *seeds)
         terminal, cut = task.endings(episodes.age, steps.terminated, ended)
@@ -101,11 +101,11 @@ class Collector(eqx.Module):
         return xp.zeros((self.lanes, self.task.memory_size))
 
 
-def first_fault(block: Transition, blocks_before: Any) -> Any:
+def first_fault(task: Task, block: Transition, blocks_before: Any) -> Any:
     """The first faulty step, counted from the blocks before, × 4 + its place in `PROBLEMS`."""
     xp, size = namespace(block.reward), block.reward.size
     seen = xp.isfinite(block.inputs).all(-1) & xp.isfinite(block.next_inputs).all(-1)
-    free = block.allowed.any(-1) | (block.allowed.shape[-1] == 0)
+    free = task.distribution.possible(block.allowed)
     codes = 4 * (blocks_before * size + xp.arange(size).reshape(block.reward.shape))
     fault = xp.where(xp.isfinite(block.reward), NO_FAULT, codes)
     return xp.where(seen, xp.where(free, fault, codes + 2), codes + 1).min().astype(np.int32)

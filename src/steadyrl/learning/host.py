@@ -46,7 +46,7 @@ class HostDriver(Driver):
                 ticks.append(taken)
                 tally += counted
             block = Transition(*map(np.array, zip(*ticks, strict=True)))
-            Fault.check(first_fault(block, 0)[None], steps)
+            Fault.check(first_fault(self.task, block, 0)[None], steps)
             count = np.array(steps + self.block_steps, float)
             state, network = compiled(_update)(self.learner, self.task, state, block, count)
         return Runs(state, stream), tally[None]

@@ -1,14 +1,11 @@
 """What a learning method provides. The drivers own every loop."""
 
-import math
 from abc import abstractmethod
-from numbers import Real
 from typing import Any, ClassVar, NamedTuple
 
 import equinox as eqx
 from jaxtyping import Array, PRNGKeyArray
 
-from ..errors import SteadyError
 from .task import Task, Transition
 
 
@@ -63,11 +60,3 @@ class PeriodicLearner(Learner):
     @abstractmethod
     def conclude(self, state: Any) -> tuple[Any, Array]:
         """End a trial, and number the noise of the next. Equal numbers give equal noise."""
-
-
-def require_within(low: float, high: float, **settings: Any) -> None:
-    """Refuse a setting that is not a finite number from `low` to `high`."""
-    for name, value in settings.items():
-        if not (isinstance(value, Real) and low <= float(value) <= high and math.isfinite(value)):
-            wanted = f"of at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
-            raise SteadyError(f"{name} must be a number {wanted}, not {value!r}.")

@@ -8,7 +8,8 @@ import numpy as np
 
 from ..arrays import is_traced, namespace
 from ..errors import SteadyError
-from ..networks.distributions import Distribution, Softmax
+from ..networks.distributions import Softmax
+from ..networks.factored import Distribution
 from ..networks.memory import Memory
 from ..networks.mlp import apply
 from ..policy import Observer, Policy, View
@@ -52,14 +53,16 @@ class LearnedPolicy(Policy, eqx.Module):
         choice = (
             actions.mode(outputs) if rng is None else actions.sample(outputs, view.allowed, rng)
         )
-        return actions.action(choice), self.task.remember(memory, view.features, choice)
+        return actions.action(choice, view.allowed), self.task.remember(
+            memory, view.features, choice
+        )
 
     def probabilities(
         self, observations: Any, time: int | None = None, *, memory: Any = None, allowed: Any = None
     ) -> np.ndarray:
         """The chance of each action, one row for each observation; by default with no memories."""
         if not isinstance(self.distribution, Softmax):
-            raise SteadyError("Continuous actions have no list of probabilities. Use `act`.")
+            raise SteadyError("Only a single choice has a list of probabilities. Use `act`.")
         view = self._view(observations, allowed)
         memory = self.initial_memory(len(view.features)) if memory is None else memory
         return self.distribution.probabilities(self._outputs(view, memory, time))

@@ -13,8 +13,7 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array
 
 from ..arrays import is_traced
-from ..errors import SteadyError
-from .learner import require_within
+from ..errors import SteadyError, require_within
 
 # Mean squares are taken over about this many steps.
 _WINDOW = 100

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 
 from ..arrays import namespace
-from ..networks.distributions import Distribution
+from ..networks.factored import Distribution
 from ..networks.memory import Memory
 from ..objectives import Discounted, Objective
 from ..simulation.rollout import NO_LIMIT

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..arrays import select, take
 from ..errors import SteadyError
-from ..networks.distributions import distribution_over
+from ..networks.factored import distribution_over
 from ..networks.memory import Memory
 from ..simulation.compiled import CompiledSimulator
 from ..simulation.environment import Environment
@@ -59,7 +59,7 @@ class Training:
                 f"{_MOST_FEATURES:,}. Sum the observation up in a method `features`."
             )
         memory = Memory() if learner.remembers and spec.hidden_state else None
-        self.task = task = Task(spec.objective, distribution_over(spec.actions), features, memory)
+        self.task = task = Task(spec.objective, distribution_over(spec), features, memory)
         self.driver: Driver = (
             CompiledDriver(environment, learner, task, runs)
             if isinstance(environment, CompiledSimulator)

@@ -22,6 +22,7 @@ class Starts(NamedTuple):
 
     states: Rows
     probabilities: Float[np.ndarray, " states"]
+    draws: int = 0  # of `reset` behind them; 0 if the model lists them
 
 
 class TabularMdp(NamedTuple):
@@ -30,6 +31,7 @@ class TabularMdp(NamedTuple):
     states: Rows
     transitions: Transitions
     start: Float[np.ndarray, " states"]  # the probability of starting in each
+    draws: int  # as in `Starts`
 
 
 def find_starts(simulator: Simulator, draws: int, rng: np.random.Generator) -> Starts:
@@ -38,7 +40,7 @@ def find_starts(simulator: Simulator, draws: int, rng: np.random.Generator) -> S
         return Starts(*simulator.starts())
     drawn = simulator.reset(draw_seeds(rng, draws))
     places, inverse = distinct(drawn)
-    return Starts(drawn[places], np.bincount(inverse) / draws)
+    return Starts(drawn[places], np.bincount(inverse) / draws, draws)
 
 
 def list_states(
@@ -70,7 +72,7 @@ def list_states(
     transitions = Transitions.joined(parts, simulator.spec.num_actions, done)
     start = np.bincount(first, starts.probabilities, done)
     restart = start if objective.continuing else None
-    return TabularMdp(index.rows[:done], replace(transitions, restart=restart), start)
+    return TabularMdp(index.rows[:done], replace(transitions, restart=restart), start, starts.draws)
 
 
 def count_outcomes(simulator: Simulator, states: Rows) -> int:

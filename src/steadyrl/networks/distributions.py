@@ -13,7 +13,6 @@ import numpy as np
 from jaxtyping import Array
 
 from ..arrays import namespace
-from ..spaces import Choice, Space
 
 # The logit of a forbidden action. It is finite, so that 0 × logit is 0.
 _FORBIDDEN = -1e30
@@ -37,6 +36,9 @@ class Softmax:
         """Room for this many masks and choices."""
         return jnp.zeros((*shape, self.count), bool), jnp.zeros(shape, int)
 
+    def possible(self, allowed: Any) -> Any:
+        return allowed.any(-1)
+
     def mask(self, outputs: Any, allowed: Any) -> Any:
         return namespace(outputs, allowed).where(allowed, outputs, _FORBIDDEN)
 
@@ -45,17 +47,18 @@ class Softmax:
         return weights / weights.sum(-1, keepdims=True)
 
     def sample(self, outputs: Any, allowed: Any, rng: Any) -> Any:
-        """Invert the distribution function. Even NaN outputs give an allowed action."""
+        return self.drawn(outputs, allowed, rng.random((len(outputs),)) - 0.5)
+
+    def drawn(self, outputs: Any, allowed: Any, noise: Any) -> Any:
+        """Invert the distribution function at ½ + noise. Even NaN gives an allowed action."""
         probabilities = self.probabilities(outputs)
         below = probabilities.cumsum(-1) - probabilities
-        return (np.arange(self.count) * (allowed & ~(below > rng.random((len(outputs), 1))))).max(
-            -1
-        )
+        return (np.arange(self.count) * (allowed & ~(below > noise[..., None] + 0.5))).max(-1)
 
     def mode(self, outputs: Any) -> Any:
         return outputs.argmax(-1)
 
-    def action(self, choice: Any) -> Any:
+    def action(self, choice: Any, allowed: Any) -> Any:
         return choice
 
     def encode(self, choice: Any) -> Any:
@@ -107,19 +110,25 @@ class Gaussian:
         return len(self.low)
 
     def blank(self, shape: tuple[int, ...]) -> tuple[Array, Array]:
-        return jnp.zeros((*shape, 0), bool), jnp.zeros((*shape, len(self.low)))
+        return jnp.zeros((*shape, 2 * len(self.low))), jnp.zeros((*shape, len(self.low)))
+
+    def possible(self, allowed: Any) -> Any:
+        return allowed[..., 0] <= allowed[..., len(self.low)]
 
     def mask(self, outputs: Any, allowed: Any) -> Any:
         return outputs
 
     def sample(self, outputs: Any, allowed: Any, rng: Any) -> Any:
+        return self.drawn(outputs, allowed, rng.standard_normal((len(outputs), len(self.low))))
+
+    def drawn(self, outputs: Any, allowed: Any, noise: Any) -> Any:
         mean, deviation = self._moments(outputs)
-        return mean + deviation * rng.standard_normal(mean.shape)
+        return mean + deviation * noise
 
     def mode(self, outputs: Any) -> Any:
         return self._moments(outputs)[0]
 
-    def action(self, choice: Any) -> Any:
+    def action(self, choice: Any, allowed: Any) -> Any:
         low, high = np.array(self.low), np.array(self.high)
         action = low + (high - low) * (self.encode(choice) + 1) / 2
         return action.clip(low, high).reshape(*choice.shape[:-1], *self.shape)
@@ -150,12 +159,3 @@ class Gaussian:
         tanh, size = namespace(outputs).tanh, len(self.low)
         mean = self.furthest_mean * tanh(outputs[..., :size] / self.furthest_mean)
         return mean, self.least_deviation + (1 + tanh(outputs[..., size:] / 2)) / 2
-
-
-Distribution = Softmax | Gaussian
-
-
-def distribution_over(space: Space) -> Distribution:
-    if isinstance(space, Choice):
-        return Softmax(space.count)
-    return Gaussian(space.low, space.high, space.shape)

@@ -4,16 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..approximation.rows import distinct
 from ..errors import SteadyError
 from ..jobs.job import Job
-from ..mdp.listing import TabularMdp, count_outcomes, find_starts, list_states
-from ..mdp.tabular import Optimum, solve_tabular, tables_kept
-from ..simulation.intervals import Estimate, Returns
+from ..mdp.listing import count_outcomes, find_starts, list_states
+from ..mdp.tabular import tables_kept
 from ..simulation.noise import draw_seeds
-from ..simulation.simulator import Simulator
-from .job import Plan, Planner, Round
-from .lavier.table_policy import table_policy
+from .grid import on_grid
+from .job import Plan, Planner
+from .lavier.listed_outcomes import solved
 
 # Draws of `reset` that stand for the first states of a model without `starts`. With 95%
 # confidence, n draws hold any state whose probability is above 3 / n.
@@ -38,6 +36,7 @@ class Exact(Planner):
     gigabytes: float = 2.0
 
     def step(self, job: Job, state: None) -> Plan:
+        job = on_grid(job)
         simulator, spec = job.simulator, job.simulator.spec
         if not spec.has_outcomes:
             raise SteadyError(
@@ -68,37 +67,4 @@ class Exact(Planner):
                 f"that fit in {self.gigabytes:g} GB of memory, or new ones after {_DEEPEST:,} "
                 "steps. Use the default method, bound the state, or raise Exact(gigabytes=...)."
             )
-        job.report(f"solving {len(mdp.states):,} states")
-        optimum = solve_tabular(mdp, spec.objective)
-        sampled = not spec.has_starts and (len(starts.states) > 1 or simulator.reset_draws_noise())
-        value = _policy_value(simulator, mdp, optimum, sampled)
-        only = Round(len(mdp.states), simulator.calls, job.seconds, value)
-        stopped = f"solved all {len(mdp.states):,} reachable states"
-        if sampled:
-            stopped += (
-                f", from {_START_DRAWS:,} draws of `reset`; these may miss a first state that is "
-                f"rarer than 1 in {_START_DRAWS // 3:,}, so give `starts` for an exact value"
-            )
-        return Plan(table_policy(simulator, mdp, optimum.tables), (only,), stopped, value)
-
-
-def _policy_value(
-    simulator: Simulator, mdp: TabularMdp, optimum: Optimum, sampled: bool
-) -> Estimate | None:
-    """The value from the start, or None where only a simulation can tell."""
-    tables, values = optimum
-    if values is None or mdp.transitions.truncates:
-        return None
-    # The policy has one row of action values for all the states that look alike.
-    places, inverse = distinct(simulator.view(mdp.states).observations)
-    if len(places) < len(values) and not all(np.allclose(t, t[places[inverse]]) for t in tables):
-        return None
-    mean = float(mdp.start @ values)
-    if not sampled:
-        return Estimate.exact(mean)
-    # A first state that was drawn only once suggests others that were never listed (Good–Turing).
-    counts = np.rint(mdp.start * _START_DRAWS).astype(int)
-    restarts = simulator.spec.objective.continuing and mdp.transitions.ends.any()
-    if restarts or (counts == 1).any():
-        return None
-    return Estimate.of(Returns(np.repeat(values, counts), steps=0))
+        return solved(job, mdp)

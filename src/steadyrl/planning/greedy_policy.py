@@ -36,6 +36,8 @@ class GreedyPolicy(Policy):
 
         Under `Average` these are relative values: only their differences mean anything.
         """
+        if not (spec := self.observer.spec).num_actions:
+            raise SteadyError(f"`q` needs a model with `num_actions`, and this has {spec.actions}.")
         view = self.observer.read(observations)
         return np.where(view.allowed, self.values(view, self.stage(time)), -np.inf)
 

@@ -10,6 +10,7 @@ from ..policy import Policy
 from ..simulation.intervals import Estimate
 from ..spec import provides
 from .greedy_policy import GreedyPolicy
+from .grid import off_grid
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Extrapolation:
 class Round:
     """One round of planning. Its `value` served to choose a round, so it is not the result's."""
 
-    anchors: int
+    anchors: int  # 0 for a network
     samples: int  # simulator calls so far
     seconds: float
     value: Estimate | None = None
@@ -49,6 +50,7 @@ class Plan:
     policy: GreedyPolicy
     history: tuple[Round, ...]
     stopped: str  # why planning ended, in words
+    method: Any = None  # the planner that made the policy, where that is not the one asked for
     value: Estimate | None = None  # only from an exact calculation
     bound: float | None = None  # Theorem 1's bound on the loss, only where its assumptions hold
 
@@ -64,9 +66,11 @@ class Planner(Solver):
         return isinstance(state, Plan)
 
     def policy(self, job: Job, state: Any) -> Policy | None:
-        if state.policy is None or not recasts(job.model):
-            return state.policy
-        return job.model.acting_policy(state.policy)
+        policy = state.policy and off_grid(state.policy)
+        return job.model.acting_policy(policy) if policy and recasts(job.model) else policy
+
+    def is_milestone(self, state: Any) -> bool:
+        return True
 
     def restored(self, job: Job, stored: Any) -> Any:
         # A sample of calls confirms neither a value that is called exact, nor a user's functions.

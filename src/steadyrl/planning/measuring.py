@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
+from ..errors import SteadyError
 from ..jobs.job import Job
 from ..simulation.evaluation import default_steps
 from ..simulation.intervals import Estimate
-from ..simulation.returns import sample_returns
+from ..simulation.returns import episode_length, sample_returns
 from ..simulation.rollout import Trajectory, sample_steps
 from .greedy_policy import GreedyPolicy
 from .job import Extrapolation, Plan
@@ -18,6 +19,34 @@ _VISITS, _VISITING_SHARE = 4096, 0.1
 _PILOT_STEPS = 2000
 # A step may take a second call, for the reward of stopping, and the last episodes may run long.
 CALLS_PER_STEP = 2.5
+# The share of a budget that is kept for measuring the policy.
+_RESERVE = 0.1
+# The smallest budget for planning, and the length that an episode is assumed not to pass.
+LEAST_CALLS, _USUAL_EPISODE = 2000, 500
+
+
+def require_room(job: Job) -> None:
+    if job.calls_left < (least := int(LEAST_CALLS + 2 * _least_to_measure(job))):
+        raise SteadyError(
+            f"The budget is too small to plan and measure a policy: allow {least:,} calls."
+        )
+
+
+def spare_calls(job: Job) -> float:
+    """Those that planning may still make."""
+    return job.calls_left - max(_RESERVE * (job.budget.calls or 0), _least_to_measure(job))
+
+
+def spare_seconds(job: Job) -> float:
+    return job.seconds_left - _RESERVE * (job.budget.seconds or 0)
+
+
+def _least_to_measure(job: Job) -> float:
+    objective = job.simulator.spec.objective
+    length = episode_length(objective, 0)
+    if objective.limit and not objective.staged:
+        length = min(length, _USUAL_EPISODE)
+    return 2 * CALLS_PER_STEP * length
 
 
 def measure(job: Job, found: Plan, steps: int | None) -> tuple[Estimate, Trajectory]:

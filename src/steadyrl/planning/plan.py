@@ -1,5 +1,6 @@
 """`plan`: run a planner on a model, then measure its policy."""
 
+from dataclasses import replace
 from typing import Any
 
 from ..errors import SteadyError, as_count
@@ -9,8 +10,9 @@ from ..simulation.environments import environment_of
 from ..simulation.simulator import Simulator
 from ..storage.checkpoints import Out
 from ..storage.saving import Folder
+from .auto import Auto
+from .grid import off_grid
 from .job import Plan, Planner, recasts
-from .lavier.planner import Lavier
 from .measuring import extrapolation, measure
 from .result import PlanResult
 
@@ -20,7 +22,7 @@ _MOST_NUMBERS = 2000
 
 def plan(
     model: Any,
-    method: Planner = Lavier(),  # noqa: B008
+    method: Planner = Auto(),  # noqa: B008
     *,
     seed: int = 0,
     budget: Budget | None = None,
@@ -32,7 +34,7 @@ def plan(
     """Find a good policy for a model that can be started from any state.
 
     Args:
-        budget: a limit on time or simulator calls. Without one, the default planner stops when
+        budget: a limit on time or simulator calls. Without one, planning stops when
             more effort gains nothing measurable.
         evaluation_steps: about how many steps measure the policy, as `steps` does in `evaluate`.
         progress: called with a `Progress` as planning goes on.
@@ -42,7 +44,7 @@ def plan(
     An exception that stops planning, Ctrl-C included, carries the best `policy` so far.
     """
     if not isinstance(method, Planner):
-        raise SteadyError(f"method must be a planner, such as steadyrl.Lavier(), not {method!r}.")
+        raise SteadyError(f"method must be a planner, such as steadyrl.Auto(), not {method!r}.")
     if not isinstance(budget, Budget | None):
         raise SteadyError("Say what the budget counts: Budget(seconds=...) or Budget(calls=...).")
     if evaluation_steps is not None:
@@ -59,6 +61,7 @@ def plan(
         evaluation_steps=evaluation_steps,
     ) as job:
         found: Plan = job.run(method)
+        found = replace(found, policy=off_grid(found.policy))
         job.report("measuring the policy")
         value, visits = measure(job, found, evaluation_steps)
         own = slice(0 if recasts(model) else None)
@@ -70,7 +73,7 @@ def plan(
             seconds=job.seconds,
             history=found.history,
             model=model,
-            method=method,
+            method=found.method or method,
             seed=seed,
             resumed=job.resumed,
             examples=(visits.observations[own], visits.age[own]),
@@ -91,22 +94,9 @@ def plannable(model: Any) -> Simulator:
         raise SteadyError(
             f"{spec.name} cannot be put in a chosen state, which planning needs. Use `learn`."
         )
-    if not spec.num_actions:
-        raise SteadyError(
-            f"{spec.name} has continuous actions, and `plan` needs a finite set. Discretise: "
-            "set num_actions = 11, say, and have `step` look its action up in "
-            "linspace(low, high, 11). Or use `learn`."
-        )
     if environment.layout.width > _MOST_NUMBERS:
         raise SteadyError(
             f"A state of {spec.name} has {environment.layout.width:,} numbers, and `plan` takes at "
             f"most {_MOST_NUMBERS:,}. Use `learn`, or keep in the state only what changes."
         )
-    if spec.hidden_state is None:
-        raise SteadyError(
-            f"{spec.name} has `observe`. Set hidden_state = False if an observation tells all "
-            "that matters about the state; otherwise set it to True, and use `learn`."
-        )
-    if spec.hidden_state:
-        raise SteadyError(f"{spec.name} has hidden state, which `plan` cannot use. Use `learn`.")
     return environment

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps, rc_context
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
@@ -18,11 +18,13 @@ _MOST_LABELS = 12
 def plot_plan(result: Any) -> Figure:
     # Names of states and actions are the user's text, not formulas.
     with rc_context({"text.parse_math": False}):
-        figure = Figure(figsize=(13, 3.8), layout="constrained")
-        values, norms, actions = figure.subplots(1, 3)
-        _plot_values(values, result)
-        _plot_norms(norms, result)
-        _plot_slice(actions, result.greedy.observer, result.visits)
+        panels = [_plot_values] * any(past.value for past in result.history)
+        panels += [_plot_norms] * any(past.extrapolation for past in result.history)
+        figure = Figure(figsize=(4.4 * (len(panels) + 1), 3.8), layout="constrained")
+        *others, last = figure.subplots(1, len(panels) + 1, squeeze=False)[0]
+        for panel, axes in zip(panels, others, strict=True):
+            panel(axes, result)
+        _plot_slice(last, result.greedy.observer, result.visits)
     return figure
 
 
@@ -59,20 +61,25 @@ def _number_rounds(axes: Axes, result: Any) -> None:
 
 
 def _plot_slice(axes: Axes, observer: Observer, visits: Trajectory) -> None:
-    """The actions in states that the policy meets, over the two parts that best tell them."""
-    stages, actions = visits.age * observer.spec.objective.staged, visits.actions
-    points = np.column_stack([stages, visits.observations])
-    names = ["stage", *observer.layout.names, "action"]
-    points = np.column_stack([points, actions])
-    across, up = [*sorted(_telling(points[:, :-1], actions)[:2]), -1, -1][:2]
-    used = np.unique(actions)
-    colours = colormaps["viridis"](np.linspace(0, 0.9, len(used)))
-    axes.scatter(points[:, across], points[:, up], 12, colours[np.searchsorted(used, actions)])
-    shown = np.unique(np.linspace(0, len(used) - 1, _MOST_LABELS).round().astype(int))
-    labels = [str(observer.spec.actions.labels[action]) for action in used[shown]]
-    patches = [Patch(color=colour) for colour in colours[shown]]
-    axes.legend(patches, labels, title="action", loc="center left", bbox_to_anchor=(1, 0.5))
+    """An action's first number in states that the policy meets, over the parts that tell it."""
+    space = observer.spec.actions
+    name, shown = next(iter(space.columns(visits.actions).items()))
+    actions = visits.actions.reshape(len(visits.actions), -1)[:, 0]
+    points = np.column_stack(
+        [visits.age * observer.spec.objective.staged, visits.observations, actions]
+    )
+    names = ["stage", *observer.layout.names, name]
+    edges = np.unique(np.quantile(actions, np.linspace(0, 1, 2 * _MOST_LABELS)))
+    across, up = [*sorted(_telling(points[:, :-1], np.digitize(actions, edges))[:2]), -1, -1][:2]
+    dots = axes.scatter(points[:, across], points[:, up], 12, actions)
     axes.set(title="Policy in the states that it meets", xlabel=names[across], ylabel=names[up])
+    used, places = np.unique(actions, return_index=True)
+    if not space.leaves()[0].whole or len(used) > _MOST_LABELS:
+        axes.figure.colorbar(dots, label=name)
+        return
+    patches = [Patch(color=colour) for colour in dots.to_rgba(used)]
+    labels = [str(shown[place]) for place in places]
+    axes.legend(patches, labels, title=name, loc="center left", bbox_to_anchor=(1, 0.5))
 
 
 def _telling(points: np.ndarray, actions: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Inventory models, whose only noise is one whole-number demand."""
 
 from abc import abstractmethod
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -18,13 +19,13 @@ class DemandModel(Model):
         """The probability of a demand of 0, 1, 2 and so on."""
 
     @abstractmethod
-    def period(self, state: Array, order: Array, demand: Array) -> Step: ...
+    def period(self, state: Array, order: Any, demand: Array) -> Step: ...
 
-    def step(self, key: PRNGKeyArray, state: Array, action: Array) -> Step:
+    def step(self, key: PRNGKeyArray, state: Array, action: Any) -> Step:
         below = np.cumsum(self.demand_probabilities())[:-1]
         return self.period(state, action, jnp.sum(jax.random.uniform(key) >= below))
 
-    def outcomes(self, state: Array, action: Array) -> tuple[Step, Array]:
+    def outcomes(self, state: Array, action: Any) -> tuple[Step, Array]:
         probabilities = jnp.asarray(self.demand_probabilities())
         demands = jnp.arange(len(probabilities))
         return jax.vmap(self.period, (None, None, 0))(state, action, demands), probabilities

@@ -1,14 +1,13 @@
 """What is known about the built-in problems, to put beside a result. No method may read this."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 
 from .acrobot import Acrobot
 from .american_put import AmericanPut
+from .battery import Battery
 from .call_admission import CallAdmission
 from .cartpole import Cartpole
 from .lost_sales import LostSales
@@ -39,8 +38,6 @@ _MAX_CALLS = {
     2: ((8.053, 8.082), (13.892, 13.934), (21.316, 21.359)),
     5: ((16.602, 16.655), (26.109, 26.292), (36.704, 36.832)),
 }
-# Every rule in the search meets the same demands, so this many periods rank them well.
-_SEARCH_LANES, _SEARCH_PERIODS = 64, 1000
 
 
 @dataclass(frozen=True)
@@ -56,54 +53,10 @@ class Reference:
         return cls(name, value, value)
 
 
-@dataclass(frozen=True)
-class Heuristic:
-    """A usual rule: a function of one observation, which `evaluate` can measure."""
-
-    name: str
-    description: str
-    rule: Callable[[Any], Any]
-
-
 def references(model: Any) -> list[Reference]:
     """The published or computed values for exactly this model, if there are any."""
     known = _known(model) if type(model).__module__.startswith(f"{__package__}.") else []
     return [reference for reference in known if reference is not None]
-
-
-def heuristics(model: Any) -> list[Heuristic]:
-    """The usual rules for this model, tuned to it."""
-    if type(model) is not LostSales:
-        return []
-    level, cap = best_capped_base_stock(model)
-
-    def order(state: Any) -> Any:
-        return jnp.clip(level - state.sum(), 0, cap)
-
-    description = f"order up to {level} in stock and on the way, at most {cap} at a time"
-    return [Heuristic("Best capped base-stock", description, order)]
-
-
-def best_capped_base_stock(model: LostSales) -> tuple[int, int]:
-    """The level S and cap r of the cheapest rule "order min(r, S − stock − pipeline)"."""
-    lead, law = model.lead_time, model.demand_probabilities()
-    grid = np.indices((model.newsvendor(lead + 1) + 1, model.num_actions), np.int32)
-    levels, caps = grid.reshape(2, -1, 1)
-    warm_up = 10 * lead
-    shape = warm_up + _SEARCH_PERIODS, _SEARCH_LANES
-    demands = np.random.default_rng(0).choice(len(law), shape, p=law).astype(np.int32)
-    stock, position = np.zeros((2, len(levels), _SEARCH_LANES), np.int32)
-    pipeline, costs = np.zeros((lead, *stock.shape), np.int32), np.zeros(len(levels))
-    for period, demand in enumerate(demands):
-        orders = pipeline[period % lead]
-        stock += orders
-        orders[:] = np.minimum(levels - position, caps)
-        sold = np.minimum(stock, demand)
-        stock -= sold
-        position += orders - sold
-        if period >= warm_up:
-            costs += stock.sum(1) + model.penalty * (demand.sum() - sold.sum(1))
-    return levels[costs.argmin()].item(), caps[costs.argmin()].item()
 
 
 def _known(model: Any) -> list[Reference | None]:
@@ -119,6 +72,8 @@ def _known(model: Any) -> list[Reference | None]:
         case MaxCall():
             intervals = zip((90, 100, 110), _MAX_CALLS.get(model.assets, ()), strict=False)
             return [Reference("Optimum", *ends) for spot, ends in intervals if spot == model.spot]
+        case Battery(capacity=4, wear=10):
+            return [Reference("Optimum", 4.320, 4.321)]  # by dynamic programming on fine grids
         case CallAdmission():
             return [Reference.at("Optimum", 0.80466), Reference.at("Always accepting", 0.78450)]
         case ThreeStateHard():

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..errors import SteadyError
 from ..layout import Rows
+from ..spaces import Choice
 from ..spec import provides
 from .agreement import disagreement, mean_disagreement
 from .environment import Environment, Steps
@@ -42,8 +43,7 @@ def check(environment: Environment, seed: int) -> Iterator[Check]:
     rate = len(trial.rewards) / (time.perf_counter() - began)
     yield Check("Steps", True, _steps(trial))
     yield _found("Seeds", _seeds, environment, trial, seed)
-    if environment.spec.num_actions:
-        yield Check("Masks", True, _masks(environment, trial))
+    yield Check("Masks", True, _masks(environment, trial))
     if isinstance(environment, Simulator):
         yield from _simulator_findings(environment, trial, np.random.default_rng(seed))
     else:
@@ -84,12 +84,10 @@ def _run(environment: Environment, seed: int) -> Trajectory:
 def _shapes(environment: Environment) -> str:
     spec, layout = environment.spec, environment.observation_layout
     features = environment.observer.features(layout.gather([layout.example])).shape[1]
-    count = spec.num_actions
-    actions = f"There are {count} actions." if count else "Actions are continuous."
     names = layout.names if layout.width <= 8 else [*layout.names[:6], "…", layout.names[-1]]
     return (
         f"An observation is ({', '.join(names)}), with {features} features. "
-        f"{actions} The objective is {spec.objective}."
+        f"There are {spec.actions}. The objective is {spec.objective}."
     )
 
 
@@ -116,10 +114,13 @@ def _seeds(environment: Environment, trial: Trajectory, seed: int) -> str:
 
 
 def _masks(environment: Environment, trial: Trajectory) -> str:
-    if trial.allowed.all():
+    space = environment.spec.actions
+    if not (limited := (trial.allowed != space.unlimited.astype(trial.allowed.dtype)).any(1)).any():
         return "Every action was allowed everywhere."
+    if not (isinstance(space, Choice) and space.count):
+        return f"`allowed` narrowed the actions in {limited.mean():.0%} of the states."
     counts = trial.allowed.sum(1)
-    never = [str(environment.spec.actions.labels[a]) for a in np.flatnonzero(~trial.allowed.any(0))]
+    never = [str(space.labels[a]) for a in np.flatnonzero(~trial.allowed.any(0))]
     unseen = f" These were never allowed: {', '.join(never)}." if never else ""
     return f"From {counts.min()} to {counts.max()} actions were allowed in each state.{unseen}"
 

@@ -16,7 +16,8 @@ from ..errors import SteadyError
 from ..layout import Layout, Rows
 from ..model import Model, Step, with_fields
 from ..policy import Observer, View
-from ..spec import ModelSpec, as_outcomes, as_step, check_mask_shape, provides
+from ..spaces import Space
+from ..spec import ModelSpec, as_limits, as_outcomes, as_step, provides
 from .environment import Steps
 from .noise import Seeds, as_key, outside_noise
 from .simulator import Simulator
@@ -75,8 +76,7 @@ class CompiledObserver(Observer):
     def allowed(self, observations: Any) -> Any:
         traced = not isinstance(observations, np.ndarray)
         if self.permit is None:
-            shape = len(jax.tree.leaves(observations)[0]), self.spec.num_actions
-            return (jnp if traced else np).ones(shape, bool)
+            return _unlimited(self.spec.actions, observations, jnp if traced else np)
         if traced:
             return jax.vmap(self.permit)(observations)
         return _on_host(self.permit, self._batch(observations))
@@ -129,7 +129,7 @@ class TracedEnv:
     move: Traced
     see: Traced | None
     permit: Traced | None
-    num_actions: int = field(metadata=_STATIC)
+    space: Space = field(metadata=_STATIC)
 
     def reset(self, seeds: Seeds) -> Any:
         return jax.vmap(self.start)(seeds)
@@ -142,7 +142,7 @@ class TracedEnv:
 
     def allowed(self, states: Any, observations: Any) -> Any:
         if self.permit is None:
-            return jnp.ones((len(jax.tree.leaves(states)[0]), self.num_actions), bool)
+            return _unlimited(self.space, states, jnp)
         return jax.vmap(self.permit)(observations)
 
     def step(self, seeds: Seeds, states: Any, actions: Any) -> Steps:
@@ -166,10 +166,10 @@ class CompiledSimulator(Simulator):
             seen = _zeros(shapes)
         describe, permit = (
             self._trace(method, seen)[0] if provides(model, name) else None
-            for name, method in (("features", _features), ("allowed", _allowed))
+            for name, method in (("features", _features), ("allowed", partial(_allowed, self.spec)))
         )
         self.layout = Layout(state)
-        self.traced = TracedEnv(start, move, see, permit, self.spec.num_actions)
+        self.traced = TracedEnv(start, move, see, permit, self.spec.actions)
         reward = None if see else move
         self.observer = CompiledObserver(
             describe, permit, reward, self.spec, Layout(seen), _Source(model)
@@ -229,7 +229,7 @@ class CompiledSimulator(Simulator):
 
     @cached_property
     def _outcomes(self) -> Traced:
-        return self._trace(_outcomes, self.layout.example, self._action)[0]
+        return self._trace(partial(_outcomes, self.spec), self.layout.example, self._action)[0]
 
     @cached_property
     def _sampler(self) -> Traced:
@@ -241,7 +241,7 @@ class CompiledSimulator(Simulator):
             state = _zeros(jax.eval_shape(lambda seed: self._model.reset(as_key(seed)), _SEED))
         # A type can rise from Boolean to integer to float, and a change can take steps to spread.
         while True:
-            move, after = self._trace(_step, _SEED, state, self._action)
+            move, after = self._trace(partial(_step, self.spec), _SEED, state, self._action)
             if Layout(wider := _zeros(after.state)) == Layout(state):
                 return state, self._trace(partial(_draw, "reset", state), _SEED)[0], move
             state = wider
@@ -304,8 +304,8 @@ def _draw(method: str, like: Any, model: Any, seed: jax.Array) -> Any:
     return _cast_like(model, getattr(model, method)(as_key(seed)), like, method)
 
 
-def _step(model: Model, seed: jax.Array, state: Any, action: jax.Array) -> Step:
-    after, *rest = as_step(model, model.step(as_key(seed), state, action))
+def _step(spec: ModelSpec, model: Model, seed: jax.Array, state: Any, action: jax.Array) -> Step:
+    after, *rest = as_step(model, model.step(as_key(seed), state, spec.actions.structured(action)))
     if any(jnp.size(part) != 1 for part in rest):
         raise SteadyError(
             f"{type(model).__name__}.step must return a single reward and single flags, but their "
@@ -317,8 +317,9 @@ def _step(model: Model, seed: jax.Array, state: Any, action: jax.Array) -> Step:
     return Step(widened, *(jnp.asarray(part, kind).reshape(()) for part, kind in kinds))
 
 
-def _outcomes(model: Any, state: Any, action: jax.Array) -> tuple[Step, jax.Array]:
-    (after, *rest), probabilities = as_outcomes(model, model.outcomes(state, action))
+def _outcomes(spec: ModelSpec, model: Any, state: Any, action: jax.Array) -> tuple[Step, jax.Array]:
+    listed = model.outcomes(state, spec.actions.structured(action))
+    (after, *rest), probabilities = as_outcomes(model, listed)
     probabilities = jnp.asarray(probabilities, float)
     shapes = [jnp.shape(leaf)[:1] for leaf in jax.tree.leaves(after)]
     shapes += [jnp.shape(part) or probabilities.shape for part in rest]
@@ -341,10 +342,12 @@ def _features(model: Any, observation: Any) -> jax.Array:
     return _flattened(model.features(observation))
 
 
-def _allowed(model: Any, observation: Any) -> jax.Array:
-    mask = jnp.asarray(model.allowed(observation), bool)
-    check_mask_shape(model, mask.shape, getattr(model, "num_actions", None) or 0)
-    return mask
+def _allowed(spec: ModelSpec, model: Any, observation: Any) -> jax.Array:
+    return as_limits(spec, [model.allowed(observation)], jnp)[0]
+
+
+def _unlimited(space: Space, batch: Any, xp: Any) -> Any:
+    return xp.tile(space.unlimited, (len(jax.tree.leaves(batch)[0]), 1))
 
 
 def _flattened(tree: Any) -> jax.Array:

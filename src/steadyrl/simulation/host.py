@@ -10,7 +10,7 @@ from ..errors import SteadyError
 from ..layout import MISFITS, Layout, Rows
 from ..model import NumpyModel
 from ..policy import Observer, View
-from ..spec import ModelSpec, as_outcomes, as_step, check_mask_shape, provides
+from ..spec import ModelSpec, as_limits, as_outcomes, as_step, provides
 from . import replay
 from .environment import Steps
 from .noise import Seeds, draw_seeds, generators, outside_noise
@@ -85,10 +85,8 @@ class HostObserver(Observer):
     def allowed(self, observations: Rows) -> np.ndarray:
         if not (len(observations) and provides(self.model, "allowed")):
             return super().allowed(observations)
-        masks = self._methods.results("allowed", lambda: [self.layout.items(observations)])
-        for shape in {(len(mask),) if hasattr(mask, "__len__") else () for mask in masks}:
-            check_mask_shape(self.model, shape, self.spec.num_actions)
-        return np.array(masks, bool)
+        given = self._methods.results("allowed", lambda: [self.layout.items(observations)])
+        return as_limits(self.spec, given)
 
     def stop_rewards(self, view: View, stops: np.ndarray) -> np.ndarray:
         rewards = np.full(view.allowed.shape, -np.inf)
@@ -139,7 +137,7 @@ class HostSimulator(Simulator):
     def replayed(self, calls: Rows) -> Rows:
         """Earlier calls with today's answers, from the model itself and not from a journal."""
         listing, seeds, states, actions = self.answered.requests(calls)
-        actions, again = actions.astype(int if self.spec.num_actions else float), calls.copy()
+        actions, again = actions.astype(int if self.spec.actions.whole else float), calls.copy()
         if not listing.all():
             given = seeds[~listing], states[~listing], actions[~listing]
             again[~listing] = replay.stepped(*given, HostSimulator.raw_step(self, *given))
@@ -180,7 +178,7 @@ class HostSimulator(Simulator):
         if not repeats.all():
             _, _, states, actions = self.answered.requests(calls[~repeats])
             raise SteadyError(
-                f"{self.name_step(states[0], f'{actions[0]}'.removesuffix('.0'))} gave another "
+                f"{self.name_step(states[0], actions[0])} gave another "
                 "result when it was repeated under the same seed. One model serves many episodes "
                 "at once, so keep all that changes, such as a clock, in the state and not on "
                 "`self`; and draw only from the `rng` that is passed in."
@@ -259,7 +257,7 @@ class HostSimulator(Simulator):
         """Call a method on each state and action. An exception says which of them raised it."""
 
         def arguments() -> list[Any]:
-            plain = actions.tolist() if actions.ndim == 1 else actions.copy()
+            plain = self.spec.actions.items(actions)
             return [*map(generators, seeds), self.layout.items(states), plain]
 
         return self._methods.results(
@@ -267,7 +265,9 @@ class HostSimulator(Simulator):
         )
 
     def _step_together(self, rng: np.random.Generator, states: Rows, actions: np.ndarray) -> Steps:
-        result = self.model.step_batch(rng, self.layout.unpack(states), actions.copy())
+        result = self.model.step_batch(
+            rng, self.layout.unpack(states), self.spec.actions.structured(actions.copy())
+        )
         after, *rest = as_step(self.model, result)
         steps = Steps(
             np.empty_like(states), np.empty(len(states)), *np.empty((2, len(states)), bool)

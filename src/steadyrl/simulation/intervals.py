@@ -90,12 +90,6 @@ class Estimate:
     def settled(self) -> bool:
         return not self.unsettled
 
-    @property
-    def rarest(self) -> str:
-        """How rare an event the simulation could have missed, in words."""
-        steps = float(f"{max(self.steps / _RULE_OF_THREE, 1):.2g}")
-        return f"an event rarer than 1 in {steps:,.0f} steps could be missed"
-
     def __str__(self) -> str:
         interval = f"95%: {self.low:.6g} to {self.high:.6g}"
         if self.drifting:
@@ -103,10 +97,16 @@ class Estimate:
         elif not self.episodes:
             interval = "exact"
         elif self.low == self.high and self.steps:
-            interval = f"no variation seen, but {self.rarest}"
+            interval = f"no variation seen, but {rarest(self.steps)}"
         form = "" if self.form == "deterministic" else f", {self.form}"
         doubt = self.unsettled and f"; not settled: {self.unsettled}"
         return f"{self.mean:.6g} ({interval}{form}{doubt})"
+
+
+def rarest(draws: float) -> str:
+    """How rare an event so many draws could have missed, in words."""
+    steps = float(f"{max(draws / _RULE_OF_THREE, 1):.2g}")
+    return f"an event rarer than 1 in {steps:,.0f} steps could be missed"
 
 
 def heavy_tailed(samples: np.ndarray) -> bool:

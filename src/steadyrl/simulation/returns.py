@@ -16,7 +16,7 @@ from .rollout import Rollout
 # How many times the steps that were asked for may be spent on a value that has not settled.
 PATIENCE = 16
 # A discounted episode is followed until this much weight is left, and the rest is filled in.
-_WEIGHT_LEFT = 1e-4
+WEIGHT_LEFT = 1e-4
 # The rest is small enough at this share of a typical return, or of the standard error. Past the
 # third share, no interval is given.
 _SMALL_REST, _SMALL_BESIDE_NOISE, _LARGE_REST = 3e-4, 0.3, 0.01
@@ -36,7 +36,7 @@ def sample_returns(
     *,
     sample: bool = False,
     patience: int = PATIENCE,
-    weight_left: float = _WEIGHT_LEFT,
+    weight_left: float = WEIGHT_LEFT,
 ) -> list[Returns]:
     """About `steps` steps of each policy, all under the same noise.
 
@@ -59,7 +59,7 @@ def sample_returns(
         length = int(min(max(needed) * length, longest))
 
 
-def episode_length(objective: Objective, steps: int, weight_left: float = _WEIGHT_LEFT) -> int:
+def episode_length(objective: Objective, steps: int, weight_left: float = WEIGHT_LEFT) -> int:
     """How long one lane is followed at first, given `steps` for all of them."""
     if objective.continuing:
         return first_length(steps)

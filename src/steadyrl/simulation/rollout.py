@@ -213,7 +213,7 @@ class Rollout:
     def _compiled(self, ticks: int) -> Trajectory | None:
         simulator: Any = self._environment
         wide = {"states", "observations", "allowed"} & set(self._mode.fields)
-        numbers = self._lanes * (self._width + self._mode.space.count if wide else 1)
+        numbers = self._lanes * (self._width + self._mode.space.width if wide else 1)
         room = max(min(_CHUNK_STEPS // self._lanes, 4 * BATCH_NUMBERS // numbers), 1)
         memory = self._policy.initial_memory(1)
         bounds = np.int32(self.tick), np.int32(min(ticks, room)), self.end

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import equinox as eqx
@@ -59,7 +60,8 @@ class Rule(Policy):
         items = self.observer.layout.items(view.observations)
         items = map(jax.device_put, items) if self._traced else items
         times = np.broadcast_to(time, len(memory)).tolist()
-        return _checked(self.observer, view, list(map(self._call, items, times))), memory
+        given = list(map(self._call, items, times))
+        return _checked(self.observer, view, given, self.observer.spec.actions.gathered), memory
 
 
 @jax.tree_util.register_dataclass
@@ -71,7 +73,7 @@ class _TracedRule:
     def choose(self, memory: Any, observations: Any, allowed: Any, time: Any, rng: Any) -> Any:
         times = jnp.broadcast_to(jnp.int32(time), len(memory))
         actions = jax.vmap(self.function)(observations, times)
-        return self.space.conform(actions.reshape(len(memory), *self.space.shape)), memory
+        return self.space.conform(actions, allowed), memory
 
 
 class _Subclassed(Policy):
@@ -94,7 +96,8 @@ class _Subclassed(Policy):
                 f"{type(self._policy).__name__}.decide must return (actions, memory), with a "
                 f"memory of the shape that it was given, {memory.shape}."
             )
-        return _checked(self.observer, view, result[0]), np.asarray(result[1])
+        batch = partial(self.observer.spec.actions.flattened, count=len(memory))
+        return _checked(self.observer, view, result[0], batch), np.asarray(result[1])
 
 
 def as_policy(environment: Environment, policy: Any) -> Policy:
@@ -145,32 +148,40 @@ def _with_time(function: Callable[..., Any]) -> Callable[[Any, Any], Any]:
 
 def _traced(function: Any, call: Callable[[Any, Any], Any], observer: Observer) -> Traced | None:
     """The rule as a pure program, if it is one."""
-    example, time, noise = observer.layout.example, np.int32(0), outside_noise(function)
+    example, noise, space = observer.layout.example, outside_noise(function), observer.spec.actions
+
+    def action(observation: Any, time: Any) -> Any:
+        return space.flattened(call(observation, time), 1)[0]
+
     try:
-        traced, shape = Traced.of(lambda *given: jnp.asarray(call(*given)), example, time)
+        traced, _ = Traced.of(action, example, np.int32(0))
         example = jax.device_put(example)
-        answers = np.array([call(example, 0) for _ in range(_REPEATS)])
+        answers = space.gathered([call(example, 0) for _ in range(_REPEATS)])
     except Exception:  # Python runs it instead, and raises again if the fault is the rule's.
         return None
     repeats = np.array_equal(answers[1:], answers[:-1], True) and outside_noise(function) == noise
-    return traced if repeats and shape.size == observer.spec.actions.example().size else None
+    return traced if repeats else None
 
 
-def _checked(observer: Observer, view: View, given: Any) -> np.ndarray:
-    space, count = observer.spec.actions, len(view.allowed)
+def _checked(observer: Observer, view: View, given: Any, batch: Callable[[Any], Any]) -> np.ndarray:
+    """The actions that a user's code gave, which `batch` turns into one array."""
+    space = observer.spec.actions
     try:
-        numbers = np.asarray(given).astype(float, casting="safe").reshape(count, *space.shape)
+        numbers = np.asarray(batch(given), float)
     except (TypeError, ValueError):
         raise SteadyError(
-            f"The policy must give one action for each observation, but gave {given!r:.200}."
+            f"The policy must give one action for each observation, {space.requirement}, but gave "
+            f"{given!r:.200}."
         ) from None
-    actions = space.conform(numbers)
+    actions = space.conform(numbers, view.allowed)
     if not (permitted := space.permits(actions, view.allowed)).all():
         row = permitted.argmin()
-        valid = space.permits(actions, np.ones_like(view.allowed))[row]
+        valid = space.permits(actions[row, None], space.unlimited[None])[0]
+        chosen = (
+            space.show(actions[row]) if valid else np.array2string(numbers[row]).removesuffix(".")
+        )
         raise SteadyError(
-            f"The policy chose action {np.asarray(given)[row]} at "
-            f"{observer.layout.show(view.observations[row])}, which is not "
-            f"{'allowed there' if valid else space.requirement}."
+            f"The policy chose action {chosen} at {observer.layout.show(view.observations[row])}, "
+            f"which is not {'allowed there' if valid else space.requirement}."
         )
     return actions

@@ -1,6 +1,7 @@
 """The batched sampling interface: an environment that can be put in any state."""
 
 from abc import abstractmethod
+from typing import Any
 
 import numpy as np
 
@@ -118,7 +119,7 @@ class Simulator(Environment):
         rng, fastest = np.random.default_rng(0), 0.0
         for count in _TIMED_BATCHES:
             states = self.reset(draw_seeds(rng, count))
-            actions, before = self.view(states).allowed.argmax(1), self.clock()
+            actions, before = self.spec.actions.sample(self.view(states).allowed, rng), self.clock()
             self.step(draw_seeds(rng, count), states, actions)
             fastest = max(fastest, count / (self.clock() - before))
             if count > 1 and fastest < 100 * count:
@@ -149,6 +150,7 @@ class Simulator(Environment):
             pair = np.argmin(fine.reshape(len(states), -1).all(1))
             raise SteadyError(f"{self.name_step(states[pair], actions[pair])} {problem}.")
 
-    def name_step(self, state: np.ndarray, action: object) -> str:
+    def name_step(self, state: np.ndarray, action: Any) -> str:
         """The opening of a message about one step."""
+        action = self.spec.actions.show(action)
         return f"In {self.spec.name}, action {action} in state {self.layout.show(state)}"

@@ -29,9 +29,18 @@ POLICY_TAGS = {
     "anchor-stage": "planning.lavier.anchor_policy:Stage",
     "anchor-set": "planning.lavier.interpolator:AnchorSet",
     "interpolation-settings": "planning.lavier.interpolator:InterpolationSettings",
+    "grid-policy": "planning.grid:GridPolicy",
+    "grid": "planning.grid:GridObserver",
     "frame": "approximation.scaling:Frame",
-    "regression-policy": "planning.lavier.smooth_policy:SmoothPolicy",
-    "terms": "planning.lavier.smooth_policy:Terms",
+    "regression-policy": "planning.regression_policy:RegressionPolicy",
+    "terms": "planning.regression_policy:Terms",
+    # Networks
+    "paired-policy": "planning.paired.policy:PairedPolicy",
+    "actor": "networks.experience:Actor",
+    "critic": "networks.critic:Critic",
+    "encoding": "networks.encoding:Encoding",
+    "network": "networks.network:Network",
+    "head-settings": "networks.heads:HeadSettings",
     # The published planners
     "fitted-policy": "planning.published.policy:FittedPolicy",
     "quadratics": "planning.published.policy:Quadratics",
@@ -43,6 +52,7 @@ POLICY_TAGS = {
     "network-policy": "learning.policy:LearnedPolicy",
     "softmax": "networks.distributions:Softmax",
     "gaussian": "networks.distributions:Gaussian",
+    "factored": "networks.factored:Factored",
     "memory": "networks.memory:Memory",
     "mlp": "networks.mlp:Mlp",
     "belief-policy": "adapters.cassandra.beliefs:BeliefPolicy",
@@ -54,16 +64,25 @@ _STATE_TAGS = {
     "round": "planning.job:Round",
     "extrapolation": "planning.job:Extrapolation",
     "checkpoint": "jobs.job:Checkpoint",
+    "auto": "planning.auto:State",
+    "exact-method": "planning.exact:Exact",
+    "lavier-method": "planning.lavier.planner:Lavier",
+    "paired-method": "planning.paired.planner:PairedGradient",
     # LAVIER
+    "rare-seeds": "planning.lavier.rare:RareSeeds",
     "lavier": "planning.lavier.planner:_State",
     "allocation": "planning.lavier.sizes:BudgetAllocation",
     "round-sizes": "planning.lavier.sizes:RoundSizes",
     "state-pool": "planning.lavier.rounds:StatePool",
     "planner-state": "planning.lavier.state:PlannerState",
-    "entry": "planning.lavier.selection:Entry",
-    "opening": "planning.lavier.opening:Opening",
-    "opening-sizes": "planning.lavier.opening:OpeningSizes",
-    "softmax-policy": "planning.lavier.opening:SoftmaxPolicy",
+    "entry": "planning.selection:Entry",
+    # Paired policy gradient
+    "paired": "planning.paired.planner:State",
+    "phase": "planning.paired.training:Phase",
+    "paired-run": "planning.paired.training:Run",
+    "optimiser": "networks.optimiser:Optimiser",
+    "episodes": "simulation.rollout:Episodes",
+    "sum": "arrays:Sum",
     # Learners
     "groups": "learning.schedule:Groups",
     "group": "learning.training:Group",
@@ -106,14 +125,14 @@ class Encoder:
                 return {"float": str(item)}
             case None | bool() | int() | float() | str():
                 return item
-            case Observer():
-                return self(Record("observer", self._describe(item)), path)
             case Record(tag, fields):
                 return {"tag": tag, "fields": self(fields, path)["dict"]}
             case _ if tag := _TAGS.get(f"{type(item).__module__}:{type(item).__qualname__}"):
                 return self(
                     Record(tag, {name: getattr(item, name) for name in _fields(item)}), path
                 )
+            case Observer():
+                return self(Record("observer", self._describe(item)), path)
             case list() | tuple() if type(item) in (list, tuple):
                 parts = [self(part, f"{path}.{i}") for i, part in enumerate(item)]
                 return {type(item).__name__: parts}

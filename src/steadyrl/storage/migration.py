@@ -131,6 +131,7 @@ class _Reader(Decoder):
                 return Record("frame", fields)
             case "SmoothPolicy":
                 fields["coefficients"] = fields.pop("worth")
+                del fields["anchors"], fields["temperature"]
                 return Record("regression-policy", fields)
             case "Terms":
                 pairs = np.triu_indices(min(len(fields["frame"].fields["stretch"]), 20))

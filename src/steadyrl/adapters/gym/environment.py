@@ -42,7 +42,7 @@ class GymObserver(Observer):
         view = super().read(observations)
         if not self._masked:
             return view
-        return view.restricted(self.layout.unpack(view.observations)[MASK_KEY])
+        return view.restricted(self.spec.actions, self.layout.unpack(view.observations)[MASK_KEY])
 
 
 class GymEnvironment(Environment):
@@ -53,9 +53,8 @@ class GymEnvironment(Environment):
         self.env, self.objective, self.hidden_state = env, objective, hidden_state
         space = getattr(env, f"{prefix}observation_space")
         observations, actions = Observations(space), Actions(getattr(env, f"{prefix}action_space"))
-        self.action_values, self.action_bounds = actions.values, actions.bounds
-        self.num_actions = None if self.action_values is None else len(self.action_values)
-        masks = Masks(env, space, self.num_actions or 0)
+        self.action_space, masks = actions.declared, Masks(env, space, actions.space)
+        self.action_values = actions.space.labels if actions.space.count else None
         assumed_limit = _ASSUMED.max_steps if objective is _ASSUMED else None
         self.interface = Interface(observations, actions, masks, assumed_limit)
         name = env.spec.id if env.spec else type(env.unwrapped).__name__
@@ -63,6 +62,10 @@ class GymEnvironment(Environment):
             ModelSpec.of(self), name=name, observes=True, separate_mask=masks.separate
         )
         self.observer = GymObserver(self.spec, observations, masks.in_observation)
+
+    @property
+    def num_actions(self) -> int | None:
+        return self.action_values and len(self.action_values)
 
     def open(self, count: int) -> tuple[Any, int]:
         if isinstance(self.env, VectorEnv):

@@ -8,7 +8,7 @@ from gymnasium import Env, spaces
 from gymnasium.vector import VectorEnv
 
 from ...errors import SteadyError
-from ...policy import as_mask
+from ...spaces import Choice
 from .wrappers import BuiltInVectorEnv, infos_of, layers
 
 MASK_KEY = "action_mask"  # in `info`, or in a `Dict` observation
@@ -21,19 +21,21 @@ class Masks:
     To see whether `info` has one, the environment is reset.
     """
 
-    def __init__(self, env: Env | VectorEnv, observations: spaces.Space, num_actions: int) -> None:
-        self.num_actions = num_actions
-        self.in_observation = (
-            isinstance(observations, spaces.Dict) and MASK_KEY in observations.spaces
-        )
-        self._by_method = _has_method(env)
-        self._in_info = False
-        if not num_actions:
-            self.in_observation = self._by_method = False
-        elif not (self.in_observation or self._by_method):
+    def __init__(self, env: Env | VectorEnv, observations: spaces.Space, actions: Any) -> None:
+        self._actions = actions
+        self._maskable = any(isinstance(part, Choice) for part in actions.leaves())
+        observed = isinstance(observations, spaces.Dict) and MASK_KEY in observations.spaces
+        self.in_observation = self._maskable and observed
+        self._by_method, self._in_info = self._maskable and _has_method(env), False
+        if self._maskable and not (self.in_observation or self._by_method):
             self._in_info = any(MASK_KEY in info for info in infos_of(env, env.reset()[1]))
         self.separate = (self._by_method or self._in_info) and not self.in_observation
-        self._everything = np.ones(num_actions, bool)
+        if (self.separate or self.in_observation) and not isinstance(actions, Choice):
+            raise SteadyError(
+                "Masks are read for Discrete, MultiDiscrete and MultiBinary actions, but not for a "
+                "Tuple or a Dict. Write the environment as a NumpyModel, with `allowed`."
+            )
+        self._everything = actions.unlimited
 
     def of(self, env: Env, observation: Any, info: dict[str, Any]) -> np.ndarray:
         """The mask of an environment that has just given this observation and `info`."""
@@ -55,17 +57,17 @@ class Masks:
         given = [asked] * self._by_method
         if self.in_observation:
             given.append(observation[MASK_KEY])
-        if self.num_actions and not given and (MASK_KEY in info) != self._in_info:
+        if self._maskable and not given and (MASK_KEY in info) != self._in_info:
             raise SteadyError(
                 f'The environment gives info["{MASK_KEY}"] only at times, so a forbidden action '
                 "might be taken. Give it in `reset` and in every `step` that does not end the "
                 f"episode, or add a method {_METHOD}()."
             )
-        if self.num_actions and MASK_KEY in info:
+        if self._maskable and MASK_KEY in info:
             given.append(info[MASK_KEY])
         allowed = self._everything
         for mask in given:
-            allowed = allowed & as_mask(mask, allowed.shape)
+            allowed = allowed & self._actions.mask(mask)[0]
         return allowed
 
 

@@ -13,7 +13,9 @@ from ...errors import SteadyError
 from ...model import Model
 from ...simulation.environments import environment_of
 from ...simulation.noise import draw_seeds
+from ...spaces import Choice
 from .forking import Subprocess, is_forked, require_computed
+from .spaces import gymnasium_space
 
 # Models state no bounds on observations, and Gymnasium's checker warns of infinite ones.
 _WIDEST = float(np.finfo(np.float32).max)
@@ -39,11 +41,8 @@ class ModelEnv(gymnasium.Env):
         self._model, self._fallback = model, fallback
         self._start()
         self._spec, self.observation_space = self._episodes.specification()
-        if self._spec.num_actions:
-            self.action_space = MaskedDiscrete(self._spec.num_actions)
-        else:
-            low, high = self._spec.actions.bounds
-            self.action_space = spaces.Box(low, high, low.shape, np.float64)
+        count = self._spec.num_actions
+        self.action_space = MaskedDiscrete(count) if count else gymnasium_space(self._spec.actions)
         if fallback not in (None, "nearest", *range(self._spec.num_actions)):
             raise SteadyError(f'fallback must be "nearest" or an action index, not {fallback!r}.')
 
@@ -61,16 +60,23 @@ class ModelEnv(gymnasium.Env):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if not self._running or self._process != os.getpid():
             raise gymnasium.error.ResetNeeded("Call reset() before step(), and after an ending.")
-        action = self._index(action) if self._spec.num_actions else self._bounded(action)
+        action = self._allowed_action(action)
         observation, self._allowed, reward, terminated, truncated = self._episodes.step(action)
         self._running = not (terminated or truncated)
-        return observation, reward, terminated, truncated, self._publish_mask() | {"action": action}
+        return (
+            observation,
+            reward,
+            terminated,
+            truncated,
+            self._publish_mask() | {"action": self._spec.actions.items(action)[0]},
+        )
 
     def action_masks(self) -> np.ndarray:
         """Which actions are allowed now, as sb3-contrib's `MaskablePPO` asks."""
         if self._allowed is None:
             raise gymnasium.error.ResetNeeded("Call reset() before action_masks().")
-        return self._allowed.copy()
+        space = self._spec.actions
+        return self._allowed[space.unlimited] if isinstance(space, Choice) else np.zeros(0, bool)
 
     def _start(self) -> None:
         self._process, self._running, self._allowed = os.getpid(), False, None
@@ -81,39 +87,37 @@ class ModelEnv(gymnasium.Env):
             self._episodes = OneEpisode(jax.block_until_ready(self._model))
 
     def _publish_mask(self) -> dict[str, Any]:
+        if not isinstance(self._spec.actions, Choice):
+            return {}
         allowed = self.action_masks()
         if isinstance(self.action_space, MaskedDiscrete):
             self.action_space.allowed = None if allowed.all() else allowed
         return {"action_mask": allowed.astype(np.int8)}
 
-    def _index(self, action: Any) -> np.int64:
-        if not self.action_space.contains(action):
-            raise SteadyError(f"{action!r} is not an action of {self.action_space}.")
-        allowed = np.flatnonzero(self.action_masks())
-        nearest = allowed[np.argmin(abs(allowed - action))]
-        if nearest == action or self._fallback == "nearest":
+    def _allowed_action(self, given: Any) -> np.ndarray:
+        """As a batch of one: the action itself, or what the fallback puts in its place."""
+        space, allowed = self._spec.actions, np.asarray(self._allowed)[None]
+        try:
+            action = space.gathered([given]).astype(float)
+        except (TypeError, ValueError):
+            action = np.full((1, *space.shape), np.nan)
+        listed = not space.count or self.action_space.contains(given)
+        if not (listed and np.isfinite(action).all()):
+            raise SteadyError(f"{given!r} is not an action of {self.action_space}.")
+        nearest = space.nearest(action, allowed)
+        if self._fallback == "nearest" or np.allclose(action, nearest, _ROUNDING, 0):
             return nearest
-        if self._fallback in allowed.tolist():
-            return np.int64(self._fallback)
+        if self._fallback is not None and allowed[0, int(self._fallback)]:
+            return np.array([self._fallback])
         also = "" if self._fallback is None else f", and nor is the fallback {self._fallback}"
-        raise SteadyError(
-            f"In {self._spec.name}, action {action} is not allowed now{also}. Choose from "
-            f'info["action_mask"] or action_masks(), which allow {allowed}. For an agent that '
-            'knows no masks, give to_gymnasium a fallback: an allowed index, or "nearest".'
-        )
-
-    def _bounded(self, action: Any) -> np.ndarray:
-        low, high = self._spec.actions.bounds
-        if np.size(action) != low.size or not np.isfinite(action).all():
-            raise SteadyError(f"{action!r} is not an action of {self.action_space}.")
-        action = np.reshape(action, low.shape)
-        clipped = np.asarray(np.clip(action, low, high))
-        if self._fallback is None and not np.allclose(action, clipped, _ROUNDING, 0):
-            raise SteadyError(
-                f"In {self._spec.name}, action {action} is outside {self.action_space}. To "
-                'have it clipped, give to_gymnasium fallback="nearest".'
+        cure = f'To take {space.show(nearest[0])} instead, give to_gymnasium fallback="nearest".'
+        if space.count:
+            cure = (
+                f'Choose from info["action_mask"] or action_masks(), which allow '
+                f"{np.flatnonzero(allowed)}. For an agent that knows no masks, give to_gymnasium a "
+                'fallback: an allowed index, or "nearest".'
             )
-        return clipped
+        raise SteadyError(f"In {self._spec.name}, action {given} is not allowed now{also}. {cure}")
 
 
 class OneEpisode:
@@ -136,7 +140,7 @@ class OneEpisode:
     def step(self, action: np.ndarray) -> tuple[Any, np.ndarray, float, bool, bool]:
         """The next observation and mask, the reward, `terminated` and `truncated`."""
         objective = self._environment.spec.objective
-        after, *rest = self._env.step(draw_seeds(self._rng, 1), self._states, action[None])
+        after, *rest = self._env.step(draw_seeds(self._rng, 1), self._states, action)
         reward, terminated, truncated = (part.item() for part in rest)
         if not terminated:  # a terminated step has no state to observe, so the last one repeats
             self._states = after

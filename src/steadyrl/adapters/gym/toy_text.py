@@ -9,6 +9,7 @@ from gymnasium import Env, spaces, wrappers
 
 from ...errors import SteadyError
 from ...objectives import Episodic, FiniteHorizon, Objective
+from ...spaces import Choice
 from ..tabular import OutcomeTable, TabularModel
 from .masks import Masks
 from .wrappers import layers
@@ -62,7 +63,10 @@ def _masks_of_states(original: Any) -> np.ndarray | None:
     env = copy.copy(original)
     env.render_mode, env.np_random = None, np.random.default_rng(0)
     states, actions = int(env.observation_space.n), int(env.action_space.n)
-    masks, allowed = Masks(env, env.observation_space, actions), np.ones((states, actions), bool)
+    masks, allowed = (
+        Masks(env, env.observation_space, Choice(actions)),
+        np.ones((states, actions), bool),
+    )
     for state in range(states if masks.separate else 0):
         env.initial_state_distrib = np.eye(1, states, state)[0]
         observation, info = env.reset()

@@ -37,7 +37,7 @@ class _GymVector(ABC):
         self._observations, self._actions, self._masks, self._assumed_limit = interface
         self._ages = np.zeros(size, int)
         self._rows = np.zeros((size, environment.observation_layout.width))
-        self._allowed = np.ones((size, environment.spec.num_actions), bool)
+        self._allowed = np.tile(environment.spec.actions.unlimited, (size, 1))
 
     def reset(self, seeds: Seeds) -> Which:
         which = np.arange(len(seeds))
@@ -103,8 +103,7 @@ class SeparateEnvs(_GymVector):
 
     def step(self, seeds: Seeds, states: Which, actions: np.ndarray) -> Steps:
         which = states
-        native = self._actions.native(actions)
-        plain = native.tolist() if self.environment.spec.num_actions else native
+        plain = self._actions.items(actions)
         seen, *results = zip(*map(self._step, which.tolist(), plain), strict=True)
         outcome = self._outcome(which, *results)
         going = np.flatnonzero(~outcome.terminated)
@@ -127,7 +126,8 @@ class SeparateEnvs(_GymVector):
             name, seen = self.environment.spec.name, self._show(lane)
             error.add_note(f"In {name}, action {action} after observation {seen} raised this.")
             raise
-        self._allowed[lane] = terminated or truncated or self._masks.of(env, observation, info)
+        ended, every = terminated or truncated, self._actions.space.unlimited
+        self._allowed[lane] = every if ended else self._masks.of(env, observation, info)
         return observation, reward, terminated, truncated
 
 
@@ -152,12 +152,14 @@ class SubEnvs(_GymVector):
 
     def step(self, seeds: Seeds, states: Which, actions: np.ndarray) -> Steps:
         which = states
-        if self._masks.num_actions and len(stuck := np.flatnonzero(~self._latest_allowed.any(1))):
+        space = self._actions.space
+        if len(stuck := np.flatnonzero(~space.possible(self._latest_allowed))):
             self._catch_up(stuck)
             self.allowed(stuck, self.observe(stuck))
-        native = self._actions.idle(self._latest_allowed)
-        native[which] = self._actions.native(actions)
-        batch, rewards, terminated, truncated, info = self._env.step(native)
+        # Sub-environments whose results nobody reads take any allowed action.
+        every = space.pick(np.zeros((len(self._latest), space.size)), self._latest_allowed)
+        every[which] = actions
+        batch, rewards, terminated, truncated, info = self._env.step(self._actions.batch(every))
         results = (np.asarray(part)[which] for part in (rewards, terminated, truncated))
         outcome, steps = self._outcome(which, *results), self._split(batch, info)
         ended = np.logical_or(terminated, truncated)
@@ -168,7 +170,9 @@ class SubEnvs(_GymVector):
         waiting = ended & ~self._fresh
         self._latest = [None if waits else now for waits, now in zip(waiting, steps, strict=True)]
         self._reset(waiting)
-        self._allowed[which] = self._latest_allowed[which] | ended[which, None]
+        self._allowed[which] = np.where(
+            ended[which, None], space.unlimited, self._latest_allowed[which]
+        )
         return outcome
 
     def _begin(self, which: Which, seeds: list[int]) -> None:

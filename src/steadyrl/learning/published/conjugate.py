@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
 from ...arrays import Sum, select
-from ...errors import require_count
-from ..learner import Diagnostics, PeriodicLearner, require_within
+from ...errors import require_count, require_within
+from ..learner import Diagnostics, PeriodicLearner
 from ..task import Task, Transition
 from .gpomdp import Gpomdp, Vector, only_step
 

@@ -10,9 +10,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from ...arrays import take
-from ...errors import SteadyError
+from ...errors import SteadyError, require_within
 from ...networks.mlp import Mlp, apply, flatten
-from ..learner import Learner, require_within
+from ..learner import Learner
 from ..task import Task, Transition
 
 Vector = Float[Array, " parameters"]

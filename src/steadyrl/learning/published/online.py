@@ -11,7 +11,8 @@ from jax.scipy.linalg import solve
 from jaxtyping import Array, PRNGKeyArray
 
 from ...arrays import Sum
-from ..learner import Diagnostics, require_within
+from ...errors import require_within
+from ..learner import Diagnostics
 from ..task import Task, Transition
 from .gpomdp import Gpomdp, Vector, only_step
 

@@ -168,3 +168,9 @@ class StackedAnchorPolicy(_Interpolating):
         stack, row = places[self.stage_index(stage, len(places))]
         branches = [partial(lambda pair: function(*take(pair, row)), pair) for pair in stacks]
         return jax.lax.switch(stack, branches)
+
+
+def without_clock(policy: AnchorPolicy) -> AnchorPolicy:
+    """An episodic policy that always acts as at the start, and so does not need the time."""
+    staged = policy.observer.spec.objective.staged
+    return policy if staged else replace(policy, stages=policy.stages[-1:])

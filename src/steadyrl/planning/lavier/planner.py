@@ -1,26 +1,31 @@
-"""The default planner."""
+"""LAVIER on anchors that follow the policy."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+import numpy as np
+
+from ...errors import require_count, require_within
 from ...jobs.job import Job
-from ...mdp.tabular import solve_tabular
-from ...simulation.noise import draw_seeds
+from ...simulation.intervals import rarest
+from ..grid import MOST_ACTIONS, Grid, on_grid
 from ..job import Extrapolation, Plan, Planner, Round
-from ..measuring import CALLS_PER_STEP
-from .opening import Opening, OpeningSizes
+from ..measuring import CALLS_PER_STEP, spare_seconds
+from ..selection import BENEFIT_OF_DOUBT, BRIEF, challenge, enter
+from .anchor_policy import AnchorPolicy, without_clock
+from .listed_outcomes import solved
+from .listing import few_states, plan_listed
+from .rare import RareSeeds
 from .rounds import StatePool, explore, plan_round
-from .selection import Candidate, challenge, enter, without_clock
-from .sizes import RESERVE, BudgetAllocation, RoundSizes, spare_calls
+from .sizes import BudgetAllocation, RoundSizes, round_calls
 from .state import PlannerState
 from .sweeps import MANY_ACTIONS, Sweep
-from .table_policy import table_policy
-from .tabulating import tabulate
 
 # Nominal seconds: a round's fixed costs, and branching and sweeps for each successor's action.
 _OVERHEAD, _SWEEPING = 0.5, 1e-6
-# First states at which the values of policy iteration are set level with its trial.
-_START_DRAWS = 512
+# The values on a grid for each number of an action, where it has one or two.
+_POINTS = (25, 9)
 
 
 @dataclass(frozen=True)
@@ -28,91 +33,95 @@ class Lavier(Planner):
     """Value iteration on anchors that follow the policy, extended by minimum-ℓ1 weights.
 
     A model with few states gets them all as anchors. For any other, each round rolls out the
-    policy so far, draws more anchors from where it went, and plans afresh. In five dimensions or
-    more, the first round is policy iteration by regression. Paired simulation keeps the best
-    round, and planning stops when rounds gain nothing that it can measure.
+    policy so far, draws more anchors from where it went, and plans afresh. Paired simulation keeps
+    the best round. docs/planning.md explains where this departs from Zanette et al. (2019).
 
-    It has no settings. docs/planning.md explains where it departs from Zanette et al. (2019).
+    Attributes:
+        effort: a trial cannot see small gains, so rounds go on regardless for this many nominal
+            seconds, and after that while they clearly gain.
+        points: the values that are tried for a real action, or for a whole one that has more. By
+            default, 25 for one number and 9 for each of two.
     """
 
+    effort: float = 8.0
+    points: int | None = None
+
+    def __post_init__(self) -> None:
+        require_within(0, math.inf, effort=self.effort)
+        require_count("points", self.points or 2, least=2)
+
     def step(self, job: Job, state: "_State | None") -> "_State | Plan":
+        space = job.simulator.spec.actions
+        listed = Grid(space, 0).size <= MOST_ACTIONS or space.size > len(_POINTS)
+        job = on_grid(job, self.points or (0 if listed else _POINTS[space.size - 1]))
         if state is None:
-            return _State(BudgetAllocation.of(job), None)
-        allocation, search = state
+            return _State(BudgetAllocation.of(job), RareSeeds(), None)
+        allocation, rare, search = state
         if search is None:
-            search = _begin(job, allocation)
-        elif isinstance(search, Opening):
-            search = _open(job, allocation, search)
-        elif stopped := _reason_to_stop(job, search):
+            return _begin(job, allocation)
+        if stopped := _reason_to_stop(job, search, self.effort):
             if not next(past for past in reversed(search.history) if past.kept).settled:
                 stopped += "; the values had not converged"
+            if not job.simulator.spec.has_outcomes:
+                stopped += (
+                    f"; {rarest(max(rare.draws, RoundSizes(allocation.first_round, 0).draws))}"
+                )
             return Plan(_final_policy(job, search), search.history, stopped)
-        else:
-            search = _go_on(job, allocation, search)
-        return search if isinstance(search, Plan) else _State(allocation, search)
+        return state._replace(search=_go_on(job, allocation, rare, search))
 
 
 class _State(NamedTuple):
     allocation: BudgetAllocation
-    search: Opening | PlannerState | None
+    rare: RareSeeds
+    search: PlannerState | None
 
     @property
-    def policy(self) -> Candidate | None:
+    def policy(self) -> AnchorPolicy | None:
         return self.search and self.search.policy
 
 
-def _begin(job: Job, allocation: BudgetAllocation) -> Plan | Opening | PlannerState:
-    """List the states if they are few. Else set up policy iteration, or play the first round."""
+def _begin(job: Job, allocation: BudgetAllocation) -> Plan | _State:
+    """List the states if they are few, and otherwise play the first round."""
     job.report("exploring")
-    simulator = job.simulator
-    pool = explore(simulator, [], None, RoundSizes(allocation.first_round, 0), job.rng(1))
-    if mdp := tabulate(simulator, pool, allocation, job.rng(3)):
-        policy = table_policy(simulator, mdp, solve_tabular(mdp, simulator.spec.objective).tables)
-        only = Round(len(mdp.states), simulator.calls, job.seconds)
-        return Plan(policy, (only,), f"all {len(mdp.states):,} reachable states are anchors")
-    if sizes := OpeningSizes.of(job.simulator, pool, allocation.opening):
-        return Opening(pool, sizes, job.simulator.calls + allocation.opening)
-    return _play(job, None, pool, RoundSizes(allocation.first_round, 0))
+    simulator, sizes = job.simulator, RoundSizes(allocation.first_round, 0)
+    pool = explore(simulator, [], None, sizes, job.rng(1))
+    seen = np.vstack([*pool.visits, pool.distant])
+    mdp = few_states(job, seen, allocation)
+    if mdp and simulator.spec.has_outcomes:
+        return solved(job, mdp)
+    rare = RareSeeds.find(job, seen)
+    plan = mdp and plan_listed(job, mdp, rare, allocation)
+    return plan or _State(allocation, rare, _play(job, None, pool, rare, sizes))
 
 
-def _open(job: Job, allocation: BudgetAllocation, opening: Opening) -> Opening | PlannerState:
-    """One step of policy iteration. After the last, its best policy is the first round's."""
-    job.report(f"round 1: policy iteration, step {opening.steps + 1}")
-    opening = opening.stepped(job)
-    if not (opening.over(job) and (policy := opening.policy)):
-        return opening
-    entry = enter(job, policy, RoundSizes(allocation.first_round, 0).judging_steps(policy.cost))
-    starts = job.simulator.reset(draw_seeds(job.rng(6), _START_DRAWS))
-    policy = policy.levelled(job.simulator.view(starts), entry.value.mean)
-    first = Round(policy.anchors, job.simulator.calls, job.seconds, entry.value)
-    entry = replace(entry, policy=policy)
-    return PlannerState(opening.pool, entry, policy, history=(first,), works=(_OVERHEAD,))
-
-
-def _go_on(job: Job, allocation: BudgetAllocation, state: PlannerState) -> PlannerState:
+def _go_on(
+    job: Job, allocation: BudgetAllocation, rare: RareSeeds, state: PlannerState
+) -> PlannerState:
     """A later round, on more anchors from where the latest and the best policy go."""
     level = state.level + state.growth
-    sizes = RoundSizes(min(allocation.first_round * 2**level, spare_calls(job)), level)
+    sizes = RoundSizes(min(allocation.first_round * 2**level, round_calls(job)), level)
     guides = [state.latest] + [state.policy] * (not state.history[-1].kept)
     pool = explore(job.simulator, guides, state.pool, sizes, job.rng(1, len(state.history)))
-    return _play(job, state, pool, sizes)
+    return _play(job, state, pool, rare, sizes)
 
 
-def _play(job: Job, state: PlannerState | None, pool: StatePool, sizes: RoundSizes) -> PlannerState:
+def _play(
+    job: Job, state: PlannerState | None, pool: StatePool, rare: RareSeeds, sizes: RoundSizes
+) -> PlannerState:
     """Plan one round, and judge it."""
     history, guide = (state.history, state.policy) if state else ((), None)
     name = f"round {len(history) + 1}"
     job.report(f"{name}: planning", state and state.best.value.mean)
-    sweep = plan_round(job.simulator, pool, guide, sizes, job.rng(4, len(history)))
+    sweep = plan_round(job.simulator, pool, rare, guide, sizes, job.rng(4, len(history)))
     policy = without_clock(sweep.policy)
     job.report(f"{name}: judging {policy.anchors:,} anchors")
     steps = sizes.judging_steps(policy.cost)
     if state is None:
-        entry, kept = enter(job, policy, steps), True
+        entry, kept = enter(job, policy, steps, BRIEF), True
         state = PlannerState(pool, entry, policy)
     else:
         entry, best, verdict = challenge(job, policy, state.best, steps)
-        kept = verdict.wins(state.doubt(policy))
+        kept = verdict.wins(BENEFIT_OF_DOUBT)
         state = replace(state.judged(verdict), best=best)
     if kept:
         clocked = len(sweep.policy.stages) > len(policy.stages)
@@ -139,22 +148,21 @@ def _work(job: Job, sweep: Sweep, steps: int, calls: int) -> float:
     return _OVERHEAD + calls / job.simulator.speed + solving
 
 
-def _reason_to_stop(job: Job, state: PlannerState) -> str | None:
+def _reason_to_stop(job: Job, state: PlannerState, effort: float) -> str | None:
     """Which budget has no room for another round, or why one would not pay, if either is so."""
     before, latest = (Round(0, 0, 0.0), *state.history)[-2:]
-    reserve = RESERVE * (job.budget.seconds or 0)
-    if 2**state.growth * (latest.seconds - before.seconds) > job.seconds_left - reserve:
+    if 2**state.growth * (latest.seconds - before.seconds) > spare_seconds(job):
         return "the time budget is spent"
-    if latest.samples - before.samples > spare_calls(job):
+    if latest.samples - before.samples > round_calls(job):
         return "the budget of simulator calls is spent"
-    return state.reason_to_stop(timed=job.budget.seconds is not None)
+    return state.reason_to_stop(effort, timed=job.budget.seconds is not None)
 
 
-def _final_policy(job: Job, state: PlannerState) -> Candidate:
+def _final_policy(job: Job, state: PlannerState) -> AnchorPolicy:
     """The best policy, with its clock if the step limit clearly matters."""
     if state.clocked is None:
         return state.policy
-    if CALLS_PER_STEP * state.best.steps > spare_calls(job) or job.seconds_left < 0:
+    if CALLS_PER_STEP * state.best.steps > round_calls(job) or job.seconds_left < 0:
         return state.policy
     verdict = challenge(job, state.clocked, state.best, state.best.steps)[2]
     return state.clocked if verdict.improves else state.policy

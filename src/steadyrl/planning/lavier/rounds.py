@@ -1,4 +1,4 @@
-"""One round of the default planner: explore, choose anchors, sample transitions, sweep."""
+"""One round of LAVIER: explore, choose anchors, sample transitions, sweep."""
 
 from collections.abc import Sequence
 from itertools import zip_longest
@@ -17,10 +17,11 @@ from ...policy import Policy
 from ...simulation.noise import draw_seeds
 from ...simulation.returns import episode_length
 from ...simulation.simulator import Simulator
+from .anchor_policy import AnchorPolicy
 from .exploration import EpsilonGreedy, StickyRandom, grow_pool, holds_news, visit
 from .interpolator import AnchorSet
+from .rare import RareSeeds
 from .scenarios import Scenarios, choose_scenarios, try_seeds
-from .selection import Candidate
 from .sizes import RoundSizes
 from .sweeps import Sweep, sweep_backward, sweep_episodic, sweep_stationary
 
@@ -97,7 +98,8 @@ def find_scenarios(
 def plan_round(
     simulator: Simulator,
     pool: StatePool,
-    guide: Candidate | None,
+    rare: RareSeeds,
+    guide: AnchorPolicy | None,
     sizes: RoundSizes,
     rng: np.random.Generator,
 ) -> Sweep:
@@ -108,7 +110,7 @@ def plan_round(
     probed = np.vstack(
         [sample_rows(visited, 3 * sizes.probes, rng), sample_rows(far, sizes.probes, rng)]
     )
-    scenarios = find_scenarios(simulator, probed, sizes, rng)
+    scenarios = rare.added_to(find_scenarios(simulator, probed, sizes, rng))
     actions = simulator.spec.num_actions
     branching = count_outcomes(simulator, visited) if scenarios is None else len(scenarios.seeds)
     each = np.array(

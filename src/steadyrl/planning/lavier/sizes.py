@@ -1,4 +1,4 @@
-"""How the default planner shares out simulator calls: among its parts, and within a round.
+"""How LAVIER shares out simulator calls: among its parts, and within a round.
 
 Sizes follow from counts and nominal costs, never from the clock, so that a seed fixes the result.
 Only a time budget brings the clock in.
@@ -9,17 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...errors import SteadyError
 from ...jobs.job import Job
-from ...objectives import Episodic
-from ...simulation.returns import episode_length
-from ..measuring import CALLS_PER_STEP
+from ..measuring import LEAST_CALLS, require_room, spare_calls
 from .scenarios import Trial
 
-# The share of a budget that is kept for measuring the policy.
-RESERVE = 0.1
-# The smallest budget for planning, and the length that an episode is assumed not to pass.
-_LEAST_CALLS, _USUAL_EPISODE = 2000, 500
 # A round may make this many times the calls that it aims for.
 _OVERSHOOT = 1.5
 # The first round's anchors, unless they would have more than so many successors to hold and solve.
@@ -43,15 +36,11 @@ class BudgetAllocation:
 
     @classmethod
     def of(cls, job: Job) -> "BudgetAllocation":
-        least = int(_LEAST_CALLS + 2 * _least_to_measure(job))
-        if job.calls_left < least:
-            raise SteadyError(
-                f"The budget is too small to plan and measure a policy: allow {least:,} calls."
-            )
+        require_room(job)
         total = job.calls_left
         if job.budget.seconds is not None:
             total = min(total, job.budget.seconds * job.simulator.measure_speed())
-        return cls(job.simulator.speed, max(total, _LEAST_CALLS))
+        return cls(job.simulator.speed, max(total, LEAST_CALLS))
 
     @property
     def first_round(self) -> float:
@@ -59,27 +48,14 @@ class BudgetAllocation:
         return min(0.6 * self.speed, self.total / 16)
 
     @property
-    def opening(self) -> float:
-        """For all steps of policy iteration."""
-        return min(20 * self.speed, self.total / 3)
-
-    @property
     def table(self) -> float:
         """For the transition probabilities between listed states, after which no round follows."""
         return min(2.4 * self.speed, self.total / 2)
 
 
-def spare_calls(job: Job) -> float:
+def round_calls(job: Job) -> float:
     """What the next round may aim for."""
-    reserve = max(RESERVE * (job.budget.calls or 0), _least_to_measure(job))
-    return (job.calls_left - reserve) / _OVERSHOOT
-
-
-def _least_to_measure(job: Job) -> float:
-    length = episode_length(job.simulator.spec.objective, 0)
-    if isinstance(job.simulator.spec.objective, Episodic):
-        length = min(length, _USUAL_EPISODE)
-    return 2 * CALLS_PER_STEP * length
+    return spare_calls(job) / _OVERSHOOT
 
 
 def thin(anchors: int, dimensions: int) -> bool:

@@ -10,6 +10,7 @@ from ...approximation.greedy import greedy_anchors
 from ...errors import SteadyError, require_count
 from ...jobs.job import Job
 from ...simulation.noise import draw_seeds
+from ..grid import on_grid
 from ..job import Plan, Planner
 from .backward import Monitor, fit_stages
 from .policy import AnchorValues
@@ -119,6 +120,7 @@ class PublishedLavier(Planner):
             raise SteadyError("Give either anchors, or candidates to choose them from, not both.")
 
     def step(self, job: Job, state: None) -> Plan:
+        job = on_grid(job)
         spec = job.simulator.spec
         if not spec.objective.staged:
             raise SteadyError(

@@ -17,6 +17,7 @@ from ...mdp.tabular import tables_kept
 from ...mdp.transitions import Table
 from ...policy import View
 from ...simulation.simulator import Simulator
+from ..grid import on_grid
 from ..job import Plan, Planner
 from .backward import Monitor, StateValues, effective_horizon, fit_stages
 from .policy import FittedPolicy, LinearValues, largest_allowed
@@ -90,7 +91,7 @@ class LeastSquares(_Baseline):
     """
 
     def step(self, job: Job, state: None) -> Plan:
-        return self._run(job, largest_allowed, lambda bellman: bellman.sweep()[0])
+        return self._run(on_grid(job), largest_allowed, lambda bellman: bellman.sweep()[0])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,6 +118,7 @@ class Lstd(_Baseline):
             raise SteadyError("target must be a function of (observations, time).")
 
     def step(self, job: Job, state: None) -> Plan:
+        job = on_grid(job)
         return self._run(job, partial(self._expected, job.simulator), _ProjectedBellman.solve)
 
     def _expected(self, simulator: Simulator, values: Table, view: View, stage: int) -> np.ndarray:

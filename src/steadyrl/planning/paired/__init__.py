@@ -1,0 +1,1 @@
+"""Paired policy gradient: a network policy, trained by twins that share their noise."""
