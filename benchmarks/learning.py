@@ -22,6 +22,7 @@ from steadyrl import problems
 from steadyrl.learning.exact import ExactEvaluator
 from steadyrl.learning.training import Training
 from steadyrl.simulation.environments import environment_of
+from steadyrl.simulation.noise import KeyedRng
 
 
 @dataclass(frozen=True)
@@ -87,9 +88,10 @@ def simulate(model, task, network, trial, key):
     def advance(carry, key):
         (state, running), (choose, move) = carry, jax.random.split(key)
         outputs = network(model.features(state))
-        drawn = actions.sample(outputs, np.True_, actions.noise(choose, ()))
+        rng = KeyedRng(jax.random.key_data(choose)[None])
+        drawn = actions.sample(outputs[None], np.True_, rng)[0]
         step = model.step(
-            move, state, actions.action(drawn if trial.sample else actions.mode(outputs))
+            move, state, actions.action(drawn if trial.sample else actions.mode(outputs), None)
         )
         return (step.state, running & ~jnp.bool(step.terminated)), jnp.where(
             running, step.reward, 0
@@ -98,7 +100,7 @@ def simulate(model, task, network, trial, key):
     def episode(key):
         keys = jax.random.split(key, 1 + trial.length)
         rewards = jax.lax.scan(advance, (model.reset(keys[0]), True), keys[1:])[1]
-        return rewards.mean() if task.continuing else rewards.sum()
+        return rewards.mean() if task.objective.continuing else rewards.sum()
 
     return jax.vmap(episode)(jax.random.split(key, trial.episodes)).mean()
 

@@ -33,11 +33,16 @@ def select(condition: Any, chosen: Any, otherwise: Any) -> Any:
     """`where` over two trees. The condition covers the leading axes of their arrays."""
 
     def one(first: Any, second: Any) -> Any:
-        extra = (1,) * (np.ndim(second) - np.ndim(condition))
+        extra = (1,) * (np.ndim(second) - condition.ndim)
         where = namespace(condition, first, second).where
         return where(condition.reshape(condition.shape + extra), first, second)
 
-    return jax.tree.map(one, chosen, otherwise)
+    # A host loop selects single arrays at every step.
+    return (
+        one(chosen, otherwise)
+        if type(otherwise) is np.ndarray
+        else jax.tree.map(one, chosen, otherwise)
+    )
 
 
 def take(tree: Any, index: Any) -> Any:

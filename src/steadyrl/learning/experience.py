@@ -1,9 +1,9 @@
 """A learner's stream of experience, a tick at a time, in NumPy or in JAX."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
 import numpy as np
 
@@ -33,13 +33,15 @@ class Stream(NamedTuple):
     origin: Any  # of the current trial's seeds
 
 
-class Collector(eqx.Module):
-    """Steps one run's lanes under its network."""
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Collector:
+    """Steps one run's lanes under its network. An Equinox module's methods are slow to call."""
 
     env: VectorEnv
     observer: Observer
-    task: Task
-    lanes: int
+    task: Task = field(metadata={"static": True})
+    lanes: int = field(metadata={"static": True})
 
     def begin(self, seed: Any, trial: Any) -> Stream:
         xp = namespace(seed)

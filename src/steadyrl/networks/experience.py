@@ -1,9 +1,8 @@
 """Episodes under an actor, a tick at a time, in NumPy or in JAX."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
 import numpy as np
 
@@ -86,13 +85,15 @@ class Tick(NamedTuple):
     reached: Any  # the readings and the extras that followed
 
 
-class Collector(eqx.Module):
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Collector:
     """Steps lanes under an actor."""
 
     env: VectorEnv
     observer: Observer
-    interface: Interface = eqx.field(static=True)
-    privileged: bool = eqx.field(static=True)  # whether the critic reads the state itself
+    interface: Interface = field(metadata={"static": True})
+    privileged: bool = field(metadata={"static": True})  # whether the critic reads the state itself
 
     def begin(self, numbers: Any, schedule: Schedule) -> Episodes:
         episodes = Episodes.begin(None, self._blank_memory(numbers), numbers)

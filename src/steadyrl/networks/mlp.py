@@ -36,7 +36,7 @@ class Mlp(eqx.Module):
         return cls(tuple(np.zeros(shape, np.float32) for shape in pairwise(sizes)), tuple(biases))
 
     def __call__(self, inputs: Any) -> Any:
-        tanh = namespace(inputs, *self.weights).tanh
+        tanh = namespace(inputs, self.weights[0]).tanh
         units = (
             inputs
             if self.center is None

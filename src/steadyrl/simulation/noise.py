@@ -20,8 +20,9 @@ from ..arrays import namespace
 Seeds = UInt32[np.ndarray, "n 2"]
 
 # Odd multipliers that spread every bit over all the others, as in MurmurHash3 and SplitMix64.
-_MIX_32, _MIX_64 = (0x85EBCA6B, 0xC2B2AE35), (0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
-_GOLDEN = 0x9E3779B9
+_MIX_32 = np.uint32(0x85EBCA6B), np.uint32(0xC2B2AE35)
+_MIX_64 = (0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
+_GOLDEN, _HALF, _THIRTEEN = np.uint32(0x9E3779B9), np.uint32(16), np.uint32(13)
 # A generator is sought this many references away from a model, in containers up to this size.
 _DEPTH, _BREADTH = 4, 100
 
@@ -37,7 +38,7 @@ def episode_seeds(origin: Any, episodes: Any, steps: Any) -> Seeds:
     splitting, and costs nothing to run or to compile.
     """
     xp = namespace(origin, episodes, steps)
-    return origin + xp.stack([episodes.astype(np.uint32), steps.astype(np.uint32)], -1)
+    return origin + xp.array([episodes.astype(np.uint32), steps.astype(np.uint32)]).T
 
 
 def as_key(seed: Any) -> jax.Array:
@@ -69,8 +70,8 @@ class KeyedRng(NamedTuple):
 
     def random(self, size: tuple[int, ...]) -> Any:
         """Uniform, strictly between 0 and 1."""
-        columns = np.arange(1, math.prod(size[1:]) + 1, dtype=np.uint32) * np.uint32(_GOLDEN)
-        bits = _mixed(_mixed(self.seeds[:, :1]) + self.seeds[:, 1:] * np.uint32(_GOLDEN))
+        columns = np.arange(1, math.prod(size[1:]) + 1, dtype=np.uint32) * _GOLDEN
+        bits = _mixed(_mixed(self.seeds[:, :1]) + self.seeds[:, 1:] * _GOLDEN)
         bits = _mixed(bits ^ columns)
         return (((bits >> 9).astype(np.float32) + 0.5) / 2**23).reshape(size)
 
@@ -83,9 +84,9 @@ class KeyedRng(NamedTuple):
 
 
 def _mixed(bits: Any) -> Any:
-    for shift, multiplier in zip((16, 13), _MIX_32, strict=True):
-        bits = (bits ^ bits >> shift) * np.uint32(multiplier)
-    return bits ^ bits >> 16
+    bits = (bits ^ bits >> _HALF) * _MIX_32[0]
+    bits = (bits ^ bits >> _THIRTEEN) * _MIX_32[1]
+    return bits ^ bits >> _HALF
 
 
 def outside_noise(owner: Any) -> bytes:

@@ -7,10 +7,10 @@ noise cancels. Lanes are in the order (twin, group).
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -81,14 +81,16 @@ class Run(NamedTuple):
     reach: Any  # the least and the greatest of each reading in this phase
 
 
-class Trainer(eqx.Module):
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Trainer:
     """A problem and the settings. Each block is gone through `epochs` times, in `batches`."""
 
     collector: Collector
     schedule: Schedule
     gains: Gains
-    batches: int = eqx.field(static=True)
-    epochs: int = eqx.field(static=True)
+    batches: int = field(metadata={"static": True})
+    epochs: int = field(metadata={"static": True})
 
     def collect(self, run: Run, phase: Phase, boldness: Any = 1.0) -> tuple[Lanes, Tick]:
         """Follow each group's twins. The second pair draws the opposite of the first's noise."""
