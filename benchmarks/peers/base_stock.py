@@ -3,13 +3,13 @@
 import numpy as np
 
 from steadyrl.problems import LostSales
-from steadyrl.problems.heuristics import best_capped_base_stock
+from steadyrl.problems.heuristics import heuristics
 
 from .entrant import enter, offer
 
 
 def solve(problem, seed, lead_time):
-    level, cap = best_capped_base_stock(LostSales(lead_time))
+    level, cap = heuristics(LostSales(lead_time))[0].rule.keywords.values()
     offer(lambda states, _: np.clip(level - states.sum(1), 0, cap), last=True)
 
 

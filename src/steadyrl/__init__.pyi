@@ -1,4 +1,6 @@
 from . import problems as problems
+from .adapters.arrays import from_arrays as from_arrays
+from .adapters.callback import from_callback as from_callback
 from .adapters.cassandra.read import read_pomdp as read_pomdp
 from .adapters.gym.convert import from_gymnasium as from_gymnasium
 from .adapters.gym.convert import to_gymnasium as to_gymnasium
@@ -33,9 +35,11 @@ from .planning.published.lavier import Guarantee as Guarantee
 from .planning.published.lavier import PublishedLavier as PublishedLavier
 from .planning.published.least_squares import LeastSquares as LeastSquares
 from .planning.published.least_squares import Lstd as Lstd
+from .planning.tuning import tune as tune
 from .policy import Policy as Policy
 from .simulation.evaluation import compare as compare
 from .simulation.evaluation import evaluate as evaluate
+from .simulation.trajectories import simulate as simulate
 from .spaces import Choice as Choice
 from .spaces import Integers as Integers
 from .spaces import Reals as Reals

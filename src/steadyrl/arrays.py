@@ -50,6 +50,22 @@ def take(tree: Any, index: Any) -> Any:
     return jax.tree.map(lambda leaf: leaf[index], tree)
 
 
+def stacked(trees: Sequence[Any]) -> Any:
+    """Trees of NumPy arrays as one, with a new first axis."""
+    return jax.tree.map(lambda *leaves: np.array(leaves), *trees)
+
+
+def typed_like(tree: Any, example: Any) -> Any:
+    return jax.tree.map(lambda leaf, like: jnp.asarray(leaf, like.dtype), tree, example)
+
+
+def if_any(flags: Any, function: Callable[[], Any], otherwise: Any) -> Any:
+    """The function's result if any flag is set. It is not computed if none is."""
+    if namespace(flags) is np:
+        return function() if flags.any() else otherwise
+    return jax.lax.cond(flags.any(), function, lambda: otherwise)
+
+
 def cut(array: Any, sizes: Sequence[int], axis: int = 0) -> list[Any]:
     """Consecutive pieces of these sizes."""
     if len(sizes) == 1:

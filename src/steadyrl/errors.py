@@ -1,12 +1,25 @@
 """The errors that a user can cause."""
 
 import math
+import re
 from numbers import Integral, Real
 from typing import Any
+
+# Control characters other than the line feed, and bytes that were not UTF-8.
+_UNPRINTABLE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 class SteadyError(Exception):
     """A mistake in a model, a setting or a file. The message names the cause and the cure."""
+
+
+class NotFiniteError(SteadyError):
+    """A model gave a reward or a state that is NaN or infinite."""
+
+
+def printable(text: str) -> str:
+    """Text that a terminal will show rather than obey."""
+    return _UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", text)
 
 
 def require_count(name: str, value: object, least: int = 1) -> None:

@@ -82,6 +82,11 @@ class Layout:
             columns.append(typed if fixed or (typed == column).all() else +column)
         return self._structure.unflatten(columns)
 
+    def columns(self, rows: Rows) -> list[np.ndarray]:
+        """Each column, in the type that the model has for it."""
+        leaves = jax.tree.leaves(self.unpack(rows))
+        return [column for leaf in leaves for column in leaf.reshape(len(rows), -1).T]
+
     def gather(self, items: Sequence[Any]) -> Rows:
         """Rows from separate items."""
         return self.pack(_stack(self.example, items)) if len(items) else np.empty((0, self.width))
@@ -103,7 +108,7 @@ class Layout:
     def read(self, given: Any) -> Rows:
         """`rows`, with a message for a batch that does not fit or is not finite."""
         try:
-            rows = self.rows(given)
+            rows = frame_rows(given, self.names) if is_frame(given) else self.rows(given)
         except MISFITS as error:
             raise SteadyError(
                 f"Expected a batch, on the first axis, of observations like {self.show_example()} "
@@ -111,7 +116,7 @@ class Layout:
             ) from None
         if not np.isfinite(rows).all():
             row = int(np.argmin(np.isfinite(rows).all(1)))
-            raise SteadyError(f"Observation {row} is not finite: {rows[row]}.")
+            raise SteadyError(f"Observation {row} is not finite: {self.show(rows[row])}.")
         return rows
 
     def show(self, row: np.ndarray) -> str:
@@ -121,6 +126,37 @@ class Layout:
 
     def show_example(self) -> str:
         return _show(self.example)
+
+
+def is_frame(given: Any) -> bool:
+    """Whether this is a data frame, of pandas, Polars or the like."""
+    return hasattr(type(given), "columns") and not isinstance(given, tuple)
+
+
+def frame_rows(frame: Any, names: Sequence[str]) -> Rows:
+    """These columns of a data frame. Names may differ in case, and have spaces for underscores."""
+    titles, columns = list(getattr(frame, "column_names", frame.columns)), []
+    for name in names:
+        if len(places := column_places(list(map(str, titles)), name)) != 1:
+            raise SteadyError(
+                f"The data frame needs one column {name}, and has {len(places)}. Its columns are "
+                f"{titles!s:.200}."
+            )
+        try:
+            columns.append(np.asarray(frame[titles[places[0]]], float))
+        except (TypeError, ValueError) as error:
+            raise SteadyError(f"The column {name} must hold numbers ({error}).") from None
+    return np.column_stack(columns)
+
+
+def column_places(titles: Sequence[str], name: str) -> list[int]:
+    """The columns of this name, or failing that, of this name in another case or with spaces."""
+    exact = [place for place, title in enumerate(titles) if title.strip() == name]
+    return exact or [place for place, title in enumerate(titles) if _key(title) == _key(name)]
+
+
+def _key(name: str) -> str:
+    return "_".join(name.casefold().split())
 
 
 # What packing raises for something of another structure or shape.

@@ -18,12 +18,21 @@ class Step(NamedTuple):
 
     Nothing is read from the state of a `terminated` step. A `truncated` step ends an evaluated
     episode, but planners and critics still count the value of the state that it reached.
+
+    Attributes:
+        duration: the time that the step took. `Average` is per unit of it, and so is a discount.
+        metrics: numbers by name, the same names at every step. They are measured as rewards are.
+
+    >>> Step(state=3, reward=-1.5, duration=0.25, metrics={"lost": 2}).duration
+    0.25
     """
 
     state: Any
     reward: Any
     terminated: Any = False
     truncated: Any = False
+    duration: Any = 1
+    metrics: Any = None
 
 
 class Model(eqx.Module):

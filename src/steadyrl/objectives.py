@@ -27,7 +27,7 @@ class Objective:
 
 @dataclass(frozen=True)
 class Discounted(Objective):
-    """The sum of rewards, with the one after t steps weighted by `discount` ** t."""
+    """The sum of rewards, each weighted by `discount` ** t, where t is when its step began."""
 
     discount: float
 
@@ -62,7 +62,7 @@ class FiniteHorizon(Objective):
 
 @dataclass(frozen=True)
 class Average(Objective):
-    """The long-run reward per step. An episode that ends restarts from `reset`."""
+    """The long-run reward per unit of `duration`. An episode that ends restarts from `reset`."""
 
     discount = 1.0
     continuing = True

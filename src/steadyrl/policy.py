@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
-from .arrays import is_traced, namespace, select
+from .arrays import is_traced, namespace, select, take
 from .errors import SteadyError, require_count
-from .layout import Layout, Rows
+from .layout import Layout, Rows, frame_rows, is_frame
 from .spaces import Choice, Space
 from .spec import ModelSpec
 
@@ -49,11 +49,34 @@ class Observer:
     layout: Layout
     traceable = False
 
+    @property
+    def feature_count(self) -> int:
+        return self.features(self.layout.gather([self.layout.example])).shape[1]
+
+    @property
+    def clock(self) -> str:
+        """The name of a table's column for the stage."""
+        return "stage" if "time" in self.layout.names else "time"
+
+    @property
+    def mask_columns(self) -> list[str]:
+        count = self.spec.separate_mask and self.spec.actions.unlimited.sum()
+        return [f"action_mask.{option}" for option in range(count)]
+
+    @property
+    def columns(self) -> list[str]:
+        """Those that a table of observations must have."""
+        return self.layout.names + self.mask_columns + [self.clock] * self.spec.objective.staged
+
     def features(self, observations: Any) -> Any:
         return observations
 
     def allowed(self, observations: Any) -> Any:
-        return np.tile(self.spec.actions.unlimited, (len(observations), 1))
+        return np.repeat(self.spec.actions.unlimited[None], len(observations), 0)
+
+    def own_mask(self, observations: Rows) -> Any:
+        """The masks that are a part of these observations, as in some Gymnasium environments."""
+        return None
 
     def stop_rewards(self, view: View, stops: np.ndarray) -> Any:
         """The rewards of the actions that end an episode without noise, and −inf for the rest."""
@@ -109,6 +132,11 @@ class Policy(ABC):
         """Nominal seconds for one decision in a batch. A dear policy is simulated less."""
         return 0.0
 
+    @property
+    def listed_observations(self) -> Rows | None:
+        """Those for which it has a table, if it has one."""
+        return None
+
     @abstractmethod
     def decide(self, view: View, memory: Any, time: Any, rng: Any) -> tuple[Any, Any]:
         """An action for each row of the view, and the next memory.
@@ -137,11 +165,25 @@ class Policy(ABC):
         finite = jnp.isfinite(view.features).all(1)
         return select(~finite, self.observer.spec.actions.invalid, actions), memory
 
+    def __call__(self, observation: Any, time: int | None = None, **options: Any) -> Any:
+        """The action for one observation, as a rule gives it. `options` are those of `act`."""
+        batch = (
+            jax.tree.map(lambda leaf: leaf[None], observation)
+            if is_traced(observation)
+            else [observation]
+        )
+        actions = self.act(batch, time, **options)
+        if is_traced(actions):
+            return take(actions, 0)
+        space = self.observer.spec.actions
+        return space.items(space.flattened(actions, 1))[0]
+
     def act(
         self, observations: Any, time: int | None = None, *, key: Any = None, allowed: Any = None
     ) -> Any:
         """One action for each observation, with a first axis on every array.
 
+        `observations` is a batch, or a data frame with the columns that `steadyrl act` reads.
         `time` is the stage, from 0. A stochastic policy gives its most likely action, or samples
         when `key` is a JAX key or a seed. `allowed` is a mask of actions for each observation, or
         one for all. An environment that gives its mask beside the observation needs it.
@@ -151,6 +193,8 @@ class Policy(ABC):
                 "This policy has memory. Start with `memory = policy.initial_memory(n)`, then call "
                 "`actions, memory = policy.step(memory, observations)`."
             )
+        if time is None and is_frame(observations) and self._observer.spec.objective.staged:
+            return self._act_by_stage(observations, key, allowed)
         return self.step(None, observations, time, key=key, allowed=allowed)[0]
 
     def step(
@@ -177,15 +221,43 @@ class Policy(ABC):
         actions, memory = self.decide(view, memory, time, rng)
         return self.observer.spec.actions.structured(actions), memory
 
-    def _view(self, observations: Any, allowed: Any) -> View:
+    def decide_by_stage(self, view: View, stages: np.ndarray, rng: Any = None) -> np.ndarray:
+        """The actions of a policy without memory, each row at its own stage."""
+        order, parts = np.argsort(stages, kind="stable"), []
+        for rows in np.split(order, np.flatnonzero(np.diff(stages[order])) + 1):
+            stage = int(stages[rows[0]]) if len(rows) else 0
+            parts.append(
+                self.decide(view.take(rows), self.initial_memory(len(rows)), stage, rng)[0]
+            )
+        return np.concatenate(parts)[np.argsort(order)]
+
+    def _act_by_stage(self, frame: Any, key: Any, allowed: Any) -> Any:
+        spec, [stages] = self.observer.spec, frame_rows(frame, [self.observer.clock]).T
+        if not np.isin(stages, np.arange(count := spec.objective.stages)).all():
+            raise SteadyError(
+                f"The column {self.observer.clock} must hold stages from 0 to {count - 1}."
+            )
+        rng = None if key is None else _generator(key)
+        return spec.actions.structured(
+            self.decide_by_stage(self._view(frame, allowed), stages, rng)
+        )
+
+    @property
+    def _observer(self) -> Observer:
         if not hasattr(self, "observer"):
             raise SteadyError(
                 f"{type(self).__name__} belongs to no model, so it cannot read observations. Pass "
                 "it to `evaluate` or `compare`, or call its `decide`."
             )
+        return self.observer
+
+    def _view(self, observations: Any, allowed: Any) -> View:
+        observer = self._observer
+        if allowed is None and observer.mask_columns and is_frame(observations):
+            allowed = frame_rows(observations, observer.mask_columns)
         if not self.traceable and is_traced(observations):
             raise SteadyError("This policy runs Python code, so it cannot act inside a JAX trace.")
-        view, spec = self.observer.read(observations), self.observer.spec
+        view, spec = observer.read(observations), observer.spec
         if allowed is not None:
             return view.restricted(spec.actions, allowed)
         if spec.separate_mask:
@@ -201,9 +273,6 @@ class _JaxGenerator(NamedTuple):
 
     def random(self, size: tuple[int, ...]) -> jax.Array:
         return jax.random.uniform(self.key, size)
-
-    def standard_normal(self, size: tuple[int, ...]) -> jax.Array:
-        return jax.random.normal(self.key, size)
 
 
 def _generator(key: Any) -> np.random.Generator:

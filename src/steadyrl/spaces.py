@@ -77,7 +77,7 @@ class Space(ABC):
         """A rule's numbers as actions, with `invalid` where one is none."""
 
     @abstractmethod
-    def nearest(self, actions: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+    def nearest(self, actions: Any, allowed: Any) -> Any:
         """The allowed actions that are closest to these."""
 
     @abstractmethod
@@ -204,9 +204,10 @@ class Choice(Space):
         fits = (actions >= 0) & (actions < self.options) & (actions == xp.floor(1.0 * actions))
         return xp.where(fits, actions, self.invalid).astype(int)
 
-    def nearest(self, actions: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+    def nearest(self, actions: Any, allowed: Any) -> Any:
         distances = abs(actions.reshape(-1, self.size, 1) - np.arange(self.options))
-        return np.where(self._masks(allowed), distances, np.inf).argmin(2).reshape(actions.shape)
+        distances = namespace(actions, allowed).where(self._masks(allowed), distances, np.inf)
+        return distances.argmin(2).reshape(actions.shape)
 
     def mask(self, given: Any, count: int = 1) -> np.ndarray:
         """Rows from a mask for each of `count` observations, or one for all, as Gymnasium has them.
@@ -314,7 +315,7 @@ class Interval(Space):
         known = flat != self.invalid if self.whole else namespace(flat).isfinite(flat)
         return (known & (low <= flat) & (flat <= high)).all(1)
 
-    def nearest(self, actions: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+    def nearest(self, actions: Any, allowed: Any) -> Any:
         inside = actions.reshape(-1, self.size).clip(*self.ends(allowed)).reshape(actions.shape)
         return inside.round().astype(int) if self.whole else inside
 
@@ -448,7 +449,7 @@ class Parts(Space):
     def conform(self, actions: Any, allowed: Any) -> Any:
         return _side_by_side([part.conform(*own) for part, *own in self._split(actions, allowed)])
 
-    def nearest(self, actions: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+    def nearest(self, actions: Any, allowed: Any) -> Any:
         return _side_by_side([part.nearest(*own) for part, *own in self._split(actions, allowed)])
 
     def pick(self, uniforms: Any, allowed: Any) -> Any:

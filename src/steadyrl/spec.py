@@ -1,7 +1,7 @@
 """What a model declares about itself, checked once."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -122,6 +122,17 @@ def as_step(model: Any, result: Any) -> Step:
             "Return steadyrl.Step(state, reward, terminated, truncated)."
         )
     return result
+
+
+def metric_names(model: Any, step: Step) -> tuple[str, ...]:
+    """Those of a step, in order."""
+    metrics = {} if step.metrics is None else step.metrics
+    if not (isinstance(metrics, Mapping) and all(isinstance(name, str) for name in metrics)):
+        raise SteadyError(
+            f"The metrics of {type(model).__name__} must be a dictionary of numbers by name, as in "
+            f'metrics={{"lost": lost}}, not {metrics!r:.100}.'
+        )
+    return tuple(sorted(metrics))
 
 
 def as_outcomes(model: Any, result: Any) -> tuple[Step, Any]:

@@ -10,7 +10,7 @@ import pytest
 
 import steadyrl as sr
 from steadyrl.cli.text import number
-from steadyrl.problems.heuristics import best_capped_base_stock
+from steadyrl.problems.heuristics import heuristics
 from steadyrl.problems.references import references
 
 PLAN_SHOP = "plan shop.py:Shop --method exact"
@@ -45,7 +45,7 @@ def test_people_see_a_cost_beside_the_optimum_and_the_heuristic(steadyrl):
 
 def test_the_search_finds_the_published_capped_base_stock_cost():
     model = sr.problems.LostSales(lead_time=6)
-    level, cap = best_capped_base_stock(model)
+    level, cap = heuristics(model)[0].rule.keywords.values()
     value = sr.evaluate(model, lambda state: (level - state.sum()).clip(0, cap))
     assert value.mean == pytest.approx(-5.04, abs=0.03)
 

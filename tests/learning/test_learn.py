@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from steadyrl.learning.units import Moments
 
 import steadyrl as sr
 from steadyrl.learning.history import marks
 from steadyrl.learning.training import Training
-from steadyrl.learning.units import Moments
 from steadyrl.simulation.environments import environment_of
 
 # A linear default learner has all the same parts, and compiles sooner.

@@ -9,15 +9,15 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from steadyrl.learning.task import Task, Transition
+from steadyrl.networks.distributions import Gaussian, Softmax
+from steadyrl.networks.mlp import Mlp, flatten
 
 import steadyrl as sr
 from steadyrl.arrays import Sum
 from steadyrl.experiments.settings import published
 from steadyrl.learning.exact import ExactEvaluator
-from steadyrl.learning.task import Task, Transition
 from steadyrl.learning.training import Training
-from steadyrl.networks.distributions import Gaussian, Softmax
-from steadyrl.networks.mlp import Mlp, flatten
 from steadyrl.simulation.environments import environment_of
 
 KEY = jax.random.key(0)

@@ -9,9 +9,9 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from ..errors import SteadyError
+from ..extras import needs_extra
 from ..model import Model, Step
 from ..objectives import Episodic, Objective
-from .extras import needs_extra
 
 _NO_LIMIT = 2**31 - 1  # gymnax counts steps in 32 bits
 

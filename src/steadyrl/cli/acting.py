@@ -8,15 +8,14 @@ from typing import Any
 import numpy as np
 
 from ..adapters.cassandra.beliefs import BeliefPolicy
-from ..errors import SteadyError
+from ..errors import SteadyError, printable
 from ..files import write_whole
 from ..layout import Rows
 from ..planning.greedy_policy import GreedyPolicy
 from ..policy import Observer, Policy
 from ..storage.saving import Saved
-from .folders import model_for
+from .folders import model_for, require_free
 from .sheet import Sheet
-from .text import printable
 
 # Rows are given to the policy this many at a time, which bounds its memory.
 _BATCH = 8192
@@ -35,19 +34,13 @@ def run_act(
 ) -> None:
     if decimal not in (None, ".", ","):
         raise SteadyError(f"--decimal must be . or , and not {decimal!r}.")
-    if out and out.exists() and not overwrite:
-        raise SteadyError(f"{out} already exists. Name another file, or add --overwrite.")
+    require_free(out, overwrite)
     saved = Saved.read(folder)
     model = model_for([saved], problem, settings)[1]
     policy = saved.policy(model)
     observer = policy.observer
     names, objective = observer.layout.names, observer.spec.objective
-    clock = "stage" if "time" in names else "time"
-    masks = [
-        f"action_mask.{i}"
-        for i in range(observer.spec.separate_mask and observer.spec.actions.unlimited.sum())
-    ]
-    sheet = Sheet.read(table, names + masks + [clock] * objective.staged)
+    clock, masks, sheet = observer.clock, observer.mask_columns, Sheet.read(table, observer.columns)
     timed = objective.limit is not None and sheet.has(clock)
     mark = decimal or sheet.decimal_mark(names + [clock] * timed)
     rows = _observations(sheet, observer, mark)

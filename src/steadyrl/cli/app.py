@@ -11,11 +11,10 @@ from typing import Any
 import platformdirs
 import typer
 
-from ..errors import SteadyError
+from ..errors import SteadyError, printable
 from ..installed import is_installed
 from . import commands
 from .signals import Stopped, stopping_on_signals
-from .text import printable
 
 app = typer.Typer(
     help="From a simulator to a good policy, with no step size to tune.",
@@ -28,8 +27,12 @@ app = typer.Typer(
 for command in (
     commands.plan,
     commands.learn,
+    commands.tune,
     commands.evaluate,
+    commands.simulate,
     commands.act,
+    commands.explain,
+    commands.export,
     commands.check,
     commands.reproduce,
     commands.problems,

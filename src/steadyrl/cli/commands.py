@@ -8,7 +8,7 @@ from typer import Argument, BadParameter, Option
 
 from ..errors import SteadyError
 
-_PROBLEM_FORMS = "A built-in name, file.py:Name, gym:ID, gymnax:ID, or a .pomdp or .mdp file."
+_PROBLEM_FORMS = "A built-in name, file.py[:Name], gym:ID, gymnax:ID, or a .pomdp or .mdp file."
 
 Problem = Annotated[str, Argument(help=_PROBLEM_FORMS)]
 OwnProblem = Annotated[
@@ -29,6 +29,10 @@ Workers = Annotated[
 ]
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Share the work on your own Dask cluster.")
+]
+Start = Annotated[
+    str | None,
+    Option(metavar="RULE", help="Start from file.py:name or a saved result, and report the gain."),
 ]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object, with rewards, not costs.")]
 FullyObserved = Annotated[
@@ -61,6 +65,10 @@ def plan(
         ),
     ] = "auto",
     seed: Seed = 0,
+    start: Start = None,
+    at_most: Annotated[
+        list[str] | None, Option(metavar="METRIC=NUMBER", help="A limit on a metric. Repeatable.")
+    ] = None,
     budget_seconds: Annotated[
         float | None, Option(metavar="S", help="Plan for at most this long.")
     ] = None,
@@ -82,7 +90,14 @@ def plan(
     budget = Budget(seconds=budget_seconds, calls=budget_calls)
     source = Source.parse(problem, settings, fully_observed)
     run_plan(
-        source, method, seed, budget, _team(workers, scheduler), Output(out, overwrite, as_json)
+        source,
+        method,
+        seed,
+        start,
+        at_most or (),
+        budget,
+        _team(workers, scheduler),
+        Output(out, overwrite, as_json),
     )
 
 
@@ -98,6 +113,7 @@ def learn(
     steps: Annotated[int, Option(metavar="N", parser=_count, help="For each run.")] = 1_000_000,
     runs: Annotated[int, Option(metavar="N", help="Independent runs. The best is kept.")] = 1,
     seed: Seed = 0,
+    start: Start = None,
     fully_observed: FullyObserved = False,
     out: Out = None,
     overwrite: Overwrite = False,
@@ -106,9 +122,6 @@ def learn(
     as_json: AsJson = False,
 ) -> None:
     """Learn from a stream of experience."""
-    from ..xla import fuse_loops
-
-    fuse_loops()
     from .solving import Output, run_learn
     from .sources import Source
 
@@ -117,6 +130,7 @@ def learn(
         source,
         method,
         seed,
+        start,
         steps,
         runs,
         _team(workers, scheduler),
@@ -172,6 +186,68 @@ def act(
     from .acting import run_act
 
     run_act(folder, table, problem, settings, decimal, out, overwrite)
+
+
+def simulate(
+    policy: Annotated[str, Argument(help="A saved result, or a rule as file.py:name.")],
+    problem: OwnProblem = None,
+    settings: Settings = None,
+    episodes: Annotated[int, Option(metavar="N", parser=_count, help="How many to run.")] = 10,
+    steps: Annotated[
+        int | None, Option(metavar="N", parser=_count, help="The most in an episode.")
+    ] = None,
+    seed: Seed = 0,
+    out: Annotated[
+        Path | None, Option(metavar="OUT.csv", help="Write here, not to standard output.")
+    ] = None,
+    figure: Annotated[Path | None, Option(metavar="OUT.png", help="Draw the columns here.")] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Run a policy, and write every step as a row of a table."""
+    from .simulating import run_simulate
+
+    run_simulate(policy, problem, settings, (episodes, steps), seed, (out, figure), overwrite)
+
+
+def tune(
+    problem: Problem,
+    rule: Annotated[str, Argument(help="A function with parameters, as file.py:name.")],
+    ranges: Annotated[
+        list[str], Argument(metavar="NAME=LOW:HIGH...", help="Two integers mean whole numbers.")
+    ],
+    settings: Settings = None,
+    seed: Seed = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Find the best parameters for a rule of your own."""
+    from .sources import Source
+    from .tuning import run_tune
+
+    run_tune(Source.parse(problem, settings), rule, ranges, seed, as_json)
+
+
+def explain(
+    folder: Annotated[Path, Argument(help="A saved result.")],
+    problem: OwnProblem = None,
+    settings: Settings = None,
+) -> None:
+    """Show a saved policy as a rule of a few lines, and what that loses."""
+    from .handing_over import run_explain
+
+    run_explain(folder, problem, settings)
+
+
+def export(
+    folder: Annotated[Path, Argument(help="A saved result.")],
+    out: Annotated[Path, Argument(metavar="OUT.onnx", help="The file to write.")],
+    problem: OwnProblem = None,
+    settings: Settings = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a saved policy as an ONNX file, which needs neither SteadyRL nor the model."""
+    from .handing_over import run_export
+
+    run_export(folder, out, problem, settings, overwrite)
 
 
 def check(

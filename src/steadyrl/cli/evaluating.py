@@ -33,8 +33,8 @@ def run_evaluate(
         progress(Progress("simulating", 0))
         values = compare(model, policies, seed, steps=steps, sample=sample, workers=workers)
     top = values.highest
+    differences = {name: values.difference(name, top) for name in values if name != top}
     if as_json:
-        differences = {name: values.difference(name, top) for name in values if name != top}
         summary = {"value": values[top], "best": values.best, "values": values.estimates}
         report.print_json(vars(source) | {"seed": seed, **summary, "differences": differences})
         return
@@ -47,6 +47,7 @@ def run_evaluate(
         others = [report.beside(values[top], row) for row in others]
     report.print_heading(f"{source}, simulated for {values[top].steps:,} steps")
     report.print_values(ModelSpec.of(model).objective, rows + others)
+    report.print_metrics(rows, differences)
 
 
 def _remark(values: Comparison, name: str) -> str:

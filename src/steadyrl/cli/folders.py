@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from ..errors import SteadyError
@@ -25,6 +26,11 @@ def model_for(
     for saved in folders:
         _note_changes(saved, model)
     return source, model
+
+
+def require_free(path: Path | None, overwrite: bool) -> None:
+    if path and path.exists() and not overwrite:
+        raise SteadyError(f"{path} already exists. Name another file, or add --overwrite.")
 
 
 def _origin(saved: Saved) -> Source | None:

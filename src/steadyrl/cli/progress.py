@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from rich import progress as bars
 from rich.console import Console
 
+from ..errors import printable
 from ..jobs.progress import Progress, Reporter
-from .text import printable
 
 # A log file gets a line at most this often, in seconds.
 _LOG_INTERVAL = 2.0

@@ -8,13 +8,14 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from ..errors import printable
 from ..objectives import Objective
 from ..problems.heuristics import heuristics
 from ..problems.references import Reference, references
 from ..simulation.evaluation import evaluate
 from ..simulation.intervals import Estimate
 from ..storage.accounts import plain
-from .text import number, printable
+from .text import number
 
 
 class Row(NamedTuple):
@@ -73,6 +74,37 @@ def print_values(objective: Objective, rows: Sequence[Row]) -> None:
     print_table(lines, "left", "right", "left", "left")
 
 
+def print_metrics(rows: Sequence[Row], differences: dict[str, Estimate] | None = None) -> None:
+    """A table of the rows' metrics, if they have any, with their paired differences by row."""
+    lines: list[Sequence[str | Text]] = []
+    for row in rows:
+        for name, own in getattr(row.value, "metrics", {}).items():
+            margin, gap = (own.high - own.low) / 2, (differences or {}).get(row.name)
+            interval = (
+                f"{number(own.low, margin)} to {number(own.high, margin)}"
+                if margin > 0
+                else _no_interval(own)
+            )
+            remark = f"not settled: {own.unsettled}" if own.unsettled else ""
+            remark = remark or (f"beside the highest: {gap.metrics[name]}" if gap else "")
+            lines.append(
+                (
+                    f"{row.name}: " * (len(rows) > 1) + name,
+                    number(own.mean, margin),
+                    interval,
+                    remark,
+                )
+            )
+    if lines:
+        print_table(
+            [[Text(text, "dim") for text in ("Metric", "Value", "95% interval")], *lines],
+            "left",
+            "right",
+            "left",
+            "left",
+        )
+
+
 def baselines(model: Any, seed: int) -> list[Row]:
     """The model's known values, and its usual rules as simulated now."""
     rows = [Row(reference.name, reference) for reference in references(model)]
@@ -110,6 +142,6 @@ def _no_interval(value: Estimate | Reference) -> str:
 
 def _title(objective: Objective, noun: str) -> str:
     if objective.continuing:
-        return f"{noun.capitalize()} per step"
+        return f"Average {noun}"
     discounted = objective.discount < 1
     return f"{'Discounted' if discounted else 'Total'} {noun}"

@@ -13,6 +13,7 @@ import numpy as np
 
 from ..errors import SteadyError
 from ..files import Text, read_text
+from ..layout import column_places
 from . import numerals
 
 # A file is held in memory, at up to 80 bytes for each of its own.
@@ -67,10 +68,10 @@ class Sheet:
         return cls(path, text, delimiter, records, header, rows)
 
     def has(self, name: str) -> bool:
-        return bool(_places(self.header.cells, name))
+        return bool(column_places(self.header.cells, name))
 
     def cells(self, name: str) -> list[str]:
-        places = _places(self.header.cells, name)
+        places = column_places(self.header.cells, name)
         if len(places) > 1:
             raise SteadyError(f"{self.path} has two columns named {name}. Rename one.")
         cells = ("".join(row.cells[places[0] : places[0] + 1]) for row in self.rows)
@@ -116,7 +117,9 @@ class Sheet:
         columns = [[self._free(name), *column] for name, column in added.items()]
         endings = {
             row.number: delimiter * (width - len(row.cells))
-            + "".join(delimiter + _cell(numerals.spell(value, mark), delimiter) for value in values)
+            + "".join(
+                delimiter + csv_cell(numerals.spell(value, mark), delimiter) for value in values
+            )
             for row, *values in zip(table, *columns, strict=True)
         }
         line_end = self.header.line_end or "\n"
@@ -155,7 +158,7 @@ def _find_header(path: Path, text: str, names: Sequence[str]) -> tuple[str, int]
     start = "".join(islice(io.StringIO(text, newline=""), _HEADER_ROWS))
     stated = _SEP_LINE.match(text)
     candidates = [
-        ([name for name in names if not _places(row.cells, name)], above, delimiter)
+        ([name for name in names if not column_places(row.cells, name)], above, delimiter)
         for delimiter in (stated[1] if stated else _DELIMITERS)
         for above, row in enumerate(_records(start, delimiter, strict=False))
     ]
@@ -169,24 +172,14 @@ def _find_header(path: Path, text: str, names: Sequence[str]) -> tuple[str, int]
     return delimiter, above
 
 
-def _places(header: list[str], name: str) -> list[int]:
-    """The columns of this name, or failing that, of this name in another case or with spaces."""
-    exact = [place for place, cell in enumerate(header) if cell.strip() == name]
-    return exact or [place for place, cell in enumerate(header) if _key(cell) == _key(name)]
-
-
-def _key(name: str) -> str:
-    return "_".join(name.casefold().split())
-
-
 def _defused(row: Line, delimiter: str) -> str:
     """The row as it came, unless a spreadsheet would run one of its cells."""
     if not any(map(_FORMULA.match, row.cells)):
         return row.source
-    return delimiter.join(_cell(cell, delimiter) for cell in row.cells)
+    return delimiter.join(csv_cell(cell, delimiter) for cell in row.cells)
 
 
-def _cell(cell: str, delimiter: str) -> str:
+def csv_cell(cell: str, delimiter: str) -> str:
     cell = f"'{cell}" if _FORMULA.match(cell) else cell
     # Quoted by hand, because a `csv.writer` cannot continue a row that is already text.
     needs_quotes = cell.startswith(" ") or not {delimiter, '"', "\r", "\n"}.isdisjoint(cell)

@@ -1,10 +1,9 @@
 """`plan` and `learn`: run a method, save its result, and report it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 import steadyrl
 
@@ -18,8 +17,8 @@ from ..storage.checkpoints import Out
 from . import report
 from .progress import showing_progress
 from .settings import suggestion
-from .sources import Source
-from .text import duration, hyphenated, number
+from .sources import Source, rule_from
+from .text import duration, hyphenated
 
 
 @dataclass(frozen=True)
@@ -41,19 +40,19 @@ class Output:
         if self.as_json:
             common = {
                 name: getattr(result, name)
-                for name in ("seed", "value", "samples", "seconds", "resumed")
+                for name in ("seed", "value", "gain", "kept_start", "samples", "seconds", "resumed")
             }
             folder = self.folder and str(self.folder)
             place = {"device": device(), "folder": folder}
             report.print_json(vars(source) | {"method": method, **common, **fields, **place})
             return
         value = result.value
-        own = report.Row(
-            "This policy", value, value.form if result.policy.stochastic else "", "bold"
-        )
+        name = "Your rule" if result.kept_start else "This policy"
+        own = report.Row(name, value, value.form if result.policy.stochastic else "", "bold")
         others = [report.beside(value, row) for row in report.baselines(result.model, result.seed)]
         report.print_heading(f"{source}, {verb} by {method}")
         report.print_values(ModelSpec.of(result.model).objective, [own, *others])
+        report.print_metrics([own])
         effort = f"{result.samples:,} simulator calls in {duration(result.seconds)}"
         rules = "; ".join(row.rule for row in others if row.rule)
         facts = {"Heuristic": rules, **facts, "Effort": effort, "Saved in": str(self.folder or "")}
@@ -64,6 +63,8 @@ def run_plan(
     source: Source,
     method: str,
     seed: int,
+    start: str | None,
+    at_most: Sequence[str],
     budget: Budget,
     workers: int | str | None,
     output: Output,
@@ -74,30 +75,24 @@ def run_plan(
             model,
             planner,
             seed=seed,
+            start=start and rule_from(start, model),
+            at_most=_limits(at_most),
             budget=budget,
             progress=progress,
             out=output.out(source),
             workers=workers,
         )
-    facts = {}
-    if norms := result.extrapolation:
-        facts["Extrapolation"] = (
-            f"mean {norms.mean:.3g}, 99th percentile {norms.high:.3g}, largest "
-            f"{norms.largest:.3g} (1 is none)"
-        )
-    if norms and norms.outside:
-        facts["Outside"] = f"{norms.outside:.2%} of visited states lie outside the anchors' span"
-    if result.bound is not None:
-        facts["Loss at most"] = f"{number(result.bound)}, by Theorem 1"
-    facts["Stopped"] = result.stopped
-    fields = {name: getattr(result, name) for name in ("extrapolation", "bound", "stopped")}
-    output.deliver(source, result, "planned", facts, fields)
+    fields = {
+        name: getattr(result, name) for name in ("extrapolation", "bound", "stopped", "prices")
+    }
+    output.deliver(source, result, "planned", result.facts(), fields)
 
 
 def run_learn(
     source: Source,
     method: str,
     seed: int,
+    start: str | None,
     steps: int,
     runs: int,
     workers: int | str | None,
@@ -116,19 +111,27 @@ def run_learn(
             steps=steps,
             runs=runs,
             seed=seed,
+            start=start and rule_from(start, model),
             progress=progress,
             out=output.out(source),
             workers=workers,
         )
     facts = {"Settings": "as in the paper"} if papers else {}
-    values, diverged = result.history[-1].values, int(result.diverged.sum())
-    if runs > 1 and np.isfinite(values).any():
-        worst, median, best = np.nanquantile(values, [0, 0.5, 1])
-        spread = f"worst {worst:.4g}, median {median:.4g}, best {best:.4g}"
-        facts["Runs"] = f"{runs}, whose rewards at the end of learning were: {spread}"
-    if diverged:
-        facts["Diverged"] = f"{diverged} of {runs} runs"
-    output.deliver(source, result, "learned", facts, {"runs": runs, "diverged": diverged})
+    fields = {"runs": runs, "diverged": int(result.diverged.sum())}
+    output.deliver(source, result, "learned", facts | result.facts(), fields)
+
+
+def _limits(given: Sequence[str]) -> dict[str, float]:
+    limits = {}
+    for text in given:
+        name, _, number = text.rpartition("=")
+        try:
+            limits[name.strip()] = float(number if name else "")
+        except ValueError:
+            raise SteadyError(
+                f"Write --at-most METRIC=NUMBER, as in lost=0.25, not {text!r}."
+            ) from None
+    return limits
 
 
 def _method(name: str, kind: type) -> Any:

@@ -17,6 +17,7 @@ from ..errors import SteadyError
 from ..model import Model, NumpyModel
 from ..problems import BUILT_IN
 from ..simulation.environment import Environment
+from ..storage.saving import load
 from .settings import arguments, parameters, split, suggestion, value_of
 
 _ENVIRONMENTS = {"gym": from_gymnasium, "gymnax": from_gymnax}
@@ -101,8 +102,17 @@ class Source:
         return f"{self.problem} ({settings})" if settings else self.problem
 
 
+def rule_from(text: str, model: Any) -> Any:
+    """A function that is named as file.py:name, or the policy in a folder."""
+    if Path(text).is_dir():
+        return load(text, model)
+    if not (named := re.fullmatch(r"(.+\.py):(.+)", text)):
+        raise SteadyError(f"Name a rule as file.py:name, or a saved result's folder, not {text!r}.")
+    return _defined(Path(named[1]), named[2])
+
+
 def _defined(file: Path, name: str) -> Any:
-    """Run a user's file, and return what it calls `name`."""
+    """Run a user's file, and return what it calls `name`; or without one, its only model."""
     if not file.is_file():
         raise SteadyError(f"There is no file {file}.")
     # Under its own name and first on the path, a file such as queue.py would hide Python's.
@@ -110,9 +120,16 @@ def _defined(file: Path, name: str) -> Any:
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     sys.path.append(str(file.resolve().parent))
     spec.loader.exec_module(module)
-    if name not in vars(module):
-        classes = {key: cls for key, cls in vars(module).items() if isinstance(cls, type)}
-        own = [key for key, cls in classes.items() if cls.__module__ == spec.name]
-        problem = f"{file} defines no {name}." if name else f"Name the model, as in {file}:Name."
-        raise SteadyError(f"{problem} {suggestion(name, own)}")
-    return vars(module)[name]
+    if name in (found := vars(module)):
+        return found[name]
+    own = [key for key, item in found.items() if getattr(item, "__module__", "") == spec.name]
+    classes = [key for key in own if isinstance(found[key], type) and _is_model(found[key])]
+    models = classes or [key for key, item in found.items() if isinstance(item, _MODELS)]
+    if not name and len(models) == 1:
+        return found[models[0]]
+    problem = f"{file} defines no {name}." if name else f"Name the model, as in {file}:Name."
+    raise SteadyError(f"{problem} {suggestion(name, own if name else models or own)}")
+
+
+def _is_model(cls: type) -> bool:
+    return issubclass(cls, Model | NumpyModel) or (hasattr(cls, "reset") and hasattr(cls, "step"))

@@ -3,14 +3,6 @@
 import math
 import re
 
-# Control characters other than the line feed, and bytes that were not UTF-8.
-_UNPRINTABLE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
-
-
-def printable(text: str) -> str:
-    """Text that a terminal will show rather than obey."""
-    return _UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", text)
-
 
 def hyphenated(class_name: str) -> str:
     """A class's name on the command line: `SmdPomdp` is `smd-pomdp`."""

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from ..errors import SteadyError
+from ..figure import Figure
 from ..files import write_whole, writing_to
-from ..jobs.figure import Figure
 from ..jobs.progress import Progress, Reporter
 from ..simulation.managed import Arrays, Journal, request_key
 from ..storage.accounts import device, plain

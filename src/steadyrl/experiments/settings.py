@@ -8,8 +8,8 @@ from typing import Any
 
 from ..learning.learner import Learner
 from ..learning.published.conjugate import ConjPomdp
+from ..learning.published.mlp import Mlp
 from ..learning.published.online import ActionGradientSmd, NaturalPomdp, OlPomdp, SmdPomdp
-from ..networks.mlp import Mlp
 
 _LINEAR = Mlp.zeros((2, 2), output_bias=False)
 _SIMPLE: dict[str, Any] = {"network": _LINEAR, "trace_decay": 0.0}

@@ -5,6 +5,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from copy import copy
 from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
@@ -22,6 +23,7 @@ from ..storage.accounts import plain
 from ..storage.checkpoints import Checkpointer, FolderCheckpointer, Out, locked
 from ..storage.saving import Folder
 from .progress import Progress, Reporter
+from .start import Start
 
 # Where checkpoints are spaced out, writing them takes at most this share of the time.
 _WRITING_SHARE = 0.03
@@ -51,6 +53,7 @@ class Solver(ABC):
     """A method as the driver sees it: steps from one immutable state to the next."""
 
     interval = 0.0  # the least seconds between checkpoints
+    semi_markov = False  # whether it allows for steps of unequal duration
 
     def init(self, job: "Job") -> Any:
         """The first state."""
@@ -99,6 +102,8 @@ class Job:
     budget: Budget
     reporter: Reporter | None
     checkpointer: Checkpointer
+    start: Policy | None = None  # a rule to start from
+    prices: np.ndarray | None = None  # at which the model's metrics are charged for
 
     def __post_init__(self) -> None:
         self._started = self.environment.clock()
@@ -114,7 +119,9 @@ class Job:
             self.environment.calls = 0
             state = solver.init(self)
         while not solver.finished(state):
+            self._require_timing(solver)
             state = solver.step(self, state)
+            self._require_timing(solver)
             now = time.perf_counter()
             if now >= due or solver.finished(state) or solver.is_milestone(state):
                 stored = solver.stored(state) if self.checkpointer.writes else None
@@ -124,6 +131,26 @@ class Job:
                 due = now + max(solver.interval, writing / _WRITING_SHARE * bool(solver.interval))
             solver.report(self, state)
         return state
+
+    def but(self, **changes: Any) -> "Job":
+        """The same job and clock, with other fields."""
+        vars(job := copy(self)).update(changes)
+        return job
+
+    def within(self, share: float) -> "Job":
+        """With only this share of what is left of the budget."""
+        calls = self.environment.calls + share * self.calls_left
+        calls = None if math.isinf(calls) else math.ceil(calls)
+        return self.but(
+            budget=Budget(calls=calls, seconds=self.seconds + share * max(self.seconds_left, 0))
+        )
+
+    def _require_timing(self, solver: Solver) -> None:
+        if self.environment.timed and not solver.semi_markov:
+            raise SteadyError(
+                f"Steps of {self.environment.spec.name} have a `duration`, which the published "
+                "methods do not allow for. Use the default method."
+            )
 
     def finish(self, result: Any) -> None:
         """Save the result, if the job has a folder."""
@@ -171,6 +198,7 @@ def start_job(
     progress: Reporter | None,
     out: Folder | Out | None,
     workers: Any,
+    start: Any,
     **settings: Any,
 ) -> Iterator[Job]:
     """A job with its workers and its folder. Whatever stops it carries its best policy."""
@@ -178,14 +206,19 @@ def start_job(
     with ExitStack() as stack:
         executor, checkpointer = stack.enter_context(worker_pool(workers)), Checkpointer()
         environment = stack.enter_context(managed(environment, executor, out is not None))
+        start = Start.of(environment, start)
         if out is not None:
             out = out if isinstance(out, Out) else Out(Path(out))
             stack.enter_context(locked(out.folder))
-            settings = plain({"seed": seed, "budget": budget} | settings)
+            settings = plain(
+                {"seed": seed, "budget": budget, "start": start and start.digest} | settings
+            )
             checkpointer = FolderCheckpointer(out, model, method, environment, settings)
             environment.journal = checkpointer.journal  # type: ignore[attr-defined]
         try:
-            yield Job(model, environment, seed, budget, progress, checkpointer)
+            yield Job(
+                model, environment, seed, budget, progress, checkpointer, start and start.policy
+            )
         except BaseException as error:
             checkpointer.explain(error)
             raise

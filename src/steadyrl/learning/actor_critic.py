@@ -1,233 +1,212 @@
 """The default learner: an actor and a critic whose step sizes adapt by stochastic meta-descent."""
 
 import math
-from collections.abc import Callable
-from dataclasses import replace
-from typing import ClassVar, NamedTuple
+from contextlib import suppress
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
-from jaxtyping import Array, PRNGKeyArray
 
-from ..errors import SteadyError, require_count, require_within
-from ..networks.mlp import Mlp, flatten
-from .learner import Diagnostics, Learner
-from .replay import STRETCH, STRETCHES, Experience, Replay, advantages
-from .smd import MetaDescentState, smd
-from .task import FORESIGHT, Task, Transition
-from .units import Units
+from ..arrays import select, stacked, typed_like
+from ..errors import SteadyError, require_within
+from ..networks.actor_critic import FAR, ActorCritic, Stage, Update
+from ..networks.experience import Block, Collector, Interface
+from ..networks.heads import barrier
+from ..networks.imitation import starting_from
+from ..networks.network import require_widths
+from ..networks.optimiser import Gains
+from ..networks.pilot import MOST_STEPS, Pilot, Scales
+from ..networks.policy import ActorPolicy
+from ..policy import Observer, Policy
+from ..simulation.environment import Environment
+from ..simulation.rollout import NO_LIMIT
+from ..spec import ModelSpec
+from .learner import Behaviour, Clock, Diagnostics, Learner
+from .novelty import Novelty
+from .replay import Replay
 
-# All of these are in standardised units. They were chosen together, on the built-in problems.
+# These were chosen together, on the problems of docs/learning-results.md.
 
-# The decay of the critic's trace. Less trusts the critic too far, and more adds noise.
-_TRACE = 0.92
-# The weight of the KL divergence from the reference policy, and the share of the gap that it closes
-# in an update. Their ratio is the length of a natural-gradient step.
-_PULL, _FOLLOW = 4.0, 0.05
-# The first entropy bonus. It keeps every action tried until the critic can rank them.
-_ENTROPY = 0.15
-# After this many steps, the bonus and the ceiling on gains fall as one over their square root.
-_COOLING_STEPS = 1e4
-# A block gets √(this / steps so far) updates, rounded up: many while experience is scarce, and one
-# once the simulator's speed is what matters.
-_SCARCE_STEPS, _MOST_UPDATES = 1e6, 32
-# Importance ratios are cut at this for the actor, and at 1 for the critic.
-_MOST_RATIO = 2.0
-# Advantages are divided by their RMS over this many updates, plus a floor, so that a policy with
-# nothing left to learn does not chase noise.
-_ADVANTAGE_WINDOW, _ADVANTAGE_FLOOR = 20, 0.01
-# A value sums about FORESIGHT independent rewards of unit spread.
-_VALUE_SCALE = math.sqrt(FORESIGHT)
-# Under the floor, the policy all but stops. The ceiling is there because SMD looks only a short
-# way ahead: it would let the critic chase the last few episodes.
-_LEAST_GAIN, _MOST_GAIN = 5e-5, 1e-2
-# The policy that is handed over is averaged over about this share of the run.
-_AVERAGED_SHARE = 0.05
-
-
-class Fit(NamedTuple):
-    """What one update changes. Networks are flat vectors."""
-
-    actor: Array
-    critic: Array
-    reference: Array
-    actor_smd: MetaDescentState
-    critic_smd: MetaDescentState
-    advantage_square: Array
+# The steps of a stretch. A run has 8 lanes, and twice as many from each of these numbers of steps.
+_TICKS, _FEWEST_LANES, _WIDER_FROM = 25, 8, (2e5, 1e6, 1e7)
+# The pilot takes this share of a run. With fewer steps than these, it would show too little.
+_PILOT_SHARE, _LEAST_PILOT = 0.02, 2000
+# The decay of the GAE, and how far PPO lets a probability move from that of a replayed step.
+_TRACE, _CLIP = 0.87, 0.4
+# After t steps there have been about _ROOT √t updates, and one more for each batch's worth.
+_ROOT, _HEAD_START = 10.0, 1000.0
+# Replay reaches back this share of the run so far, within so many batches' worth.
+_WINDOW_SHARE, _WINDOW = 0.04, (12, 48)
+# Steps grow over so many updates. They fall as one over the root of the steps past the second.
+_WARM_UP, _SETTLING_STEPS = 10, 2e4
+# The critic must keep up with the actor, so its steps are this many times as long.
+_CRITIC_PACE, _CRITIC_POWER = 2.5, 0.35
+# SMD looks only a short way ahead. Gains would fall too soon without a floor, and chase the last
+# few episodes without a ceiling.
+_LEAST_GAIN, _MOST_GAIN = 3e-3, 0.02
+# The inputs' units close this share of the gap to a batch's. The actor reads them this far out.
+_PACE, _FURTHEST = 0.02, 2.0
+# Exploration falls with this power of the steps past so many, and by a last factor over the run.
+_COOLING_POWER, _COOLING_STEPS, _LAST_FACTOR = 0.15, 1e4, 0.1
+_BARRIER = 0.7
+# A normal law's scale starts at the first of these (from a rule, the second), and stays below the
+# third. It moves at this rate to where its noise costs so many times the barrier's temperature.
+_DEVIATIONS, _DEVIATION_RATE, _NOISE_COST = (1.5, 0.5, 2.0), 0.05, 1.6
+# A critic first looks this many steps ahead: where states may run away, and where episodes end.
+_FIRST_HORIZONS = (5.0, 30.0)
+# Over this share of a run, or so many steps, that grows to this share of a lane's steps.
+_RAMP_SHARE, _RAMP_STEPS, _HORIZON_SHARE, _RAMP_POWER = 0.25, 4e5, 0.15, 1.5
+# An endless episode is cut after about this many horizons.
+_HORIZONS_LIVED = 2.0
 
 
-class ActorCriticState(NamedTuple):
-    fit: Fit
-    averaged: Array
-    units: Units
+class State(NamedTuple):
+    nets: ActorCritic
+    limits: Any  # the age at which each lane's episode is cut
     replay: Replay
+    novelty: Novelty
+    first_horizon: Any
 
 
 class SmdActorCritic(Learner):
-    """An actor-critic that needs no tuning, for any objective, masks and hidden state.
+    """An actor-critic that needs no tuning, for any objective, actions and hidden state.
 
-    After each block of 200 steps it takes some batches of recent experience. On each, the critic
-    moves toward V-trace returns, and the actor climbs
+    It has the networks and the update of `PairedGradient`, but learns from replayed stretches of
+    its own experience, under V-trace. SMD sets a gain for each layer. Its horizon, exploration and
+    steps are scheduled over the run, so that it ends on the objective that was given.
+    docs/learning.md has the details.
 
-        ratio × advantage + τ entropy − 4 KL(reference ‖ actor),
-
-    where the reference is a running average of the actor. Both move by `smd`, with Gauss–Newton
-    curvature. Nothing depends on the total number of steps, so a longer run extends a shorter one.
-
-    Args:
-        gain: where every gain starts. One above the ceiling of 0.01 starts there.
-        meta_gain: how fast gains adapt. With 0 they only follow the ceiling down.
-        hidden: the tanh units in each hidden layer of either network.
+    Attributes:
+        gain: where every gain starts. One above the ceiling of 0.02 starts there.
+        meta_gain: how fast gains adapt. With 0 they are fixed.
+        hidden: the units in each hidden layer of the actor and of the critic.
     """
 
-    gain: float = 1e-3
-    meta_gain: float = 0.1
+    gain: float = 0.01
+    meta_gain: float = 0.01
     hidden: tuple[int, ...] = (32, 32)
 
-    lanes: ClassVar[int] = STRETCHES
-    remembers: ClassVar[bool] = True
+    ticks: ClassVar[int] = _TICKS
+    keeps_best: ClassVar[bool] = True
+    semi_markov: ClassVar[bool] = True
 
     def __check_init__(self) -> None:
         require_within(0, math.inf, gain=self.gain)
         require_within(0, 1, meta_gain=self.meta_gain)
-        if not isinstance(self.hidden, tuple):
-            raise SteadyError(f"hidden must be a tuple, such as (64, 64), not {self.hidden!r}.")
-        for width in self.hidden:
-            require_count("Each of hidden", width)
+        require_widths(self.hidden)
 
-    def ticks(self, lanes: int) -> int:
-        return STRETCH * math.ceil(STRETCHES / lanes)
+    def lanes(self, steps: int) -> int:
+        return _FEWEST_LANES << sum(steps >= least for least in _WIDER_FROM)
 
-    def init(self, task: Task, lanes: int, key: PRNGKeyArray) -> ActorCriticState:
-        ranges = [_first_ranges(self._blank(task, n)) for n in (task.distribution.outputs, 1)]
-        both = jnp.concatenate(ranges)
-        both *= jax.random.uniform(key, both.shape, minval=-1)
-        actor, critic = jnp.split(both, [len(ranges[0])])
-        start = self._optimiser().init
-        fit = Fit(actor, critic, actor, start(actor), start(critic), jnp.zeros(()))  # type: ignore[arg-type]
-        replay = Replay.empty(task, lanes * self.ticks(lanes))
-        return ActorCriticState(fit, actor, Units.unknown(task), replay)
+    def interface(self, spec: ModelSpec, features: int) -> Interface:
+        return Interface.of(spec, features)
 
-    def update(
-        self, task: Task, state: ActorCriticState, block: Transition, steps: Array
-    ) -> ActorCriticState:
-        actions = task.distribution
-        outputs = actions.mask(self.acting_network(task, state)(block.inputs), block.allowed)
-        chosen = actions.log_probability(outputs, block.choice)
-        replay = state.replay.including(Experience(block, chosen))
-        units = state.units.including(task, block)
-        heat = 1 / jnp.sqrt(1 + steps / _COOLING_STEPS)
-
-        def improve(number: Array, fit: Fit) -> Fit:
-            taken, chosen = replay.batch(number)
-            return self._improve(task, fit, Experience(units.convert(task, taken), chosen), heat)
-
-        updates = jnp.minimum(jnp.ceil(jnp.sqrt(_SCARCE_STEPS / steps)), _MOST_UPDATES)
-        fit = jax.lax.fori_loop(0, updates.astype(int), improve, state.fit)
-        weight = jnp.minimum(block.reward.size / (_AVERAGED_SHARE * steps), 1)
-        averaged = state.averaged + weight * (fit.reference - state.averaged)
-        return ActorCriticState(fit, averaged, units, replay)
-
-    def acting_network(self, task: Task, state: ActorCriticState) -> Mlp:
-        return _standardising(self._actor(task, state.fit.actor), state.units)
-
-    def learned_network(self, task: Task, state: ActorCriticState) -> Mlp:
-        return _standardising(self._actor(task, state.averaged), state.units)
-
-    def values(self, task: Task, state: ActorCriticState, inputs: Array) -> Array:
-        """The critic's discounted values, in the model's units."""
-        critic = _standardising(self._critic(task, state.fit.critic), state.units)
-        return state.units.level + state.units.spread * _VALUE_SCALE * critic(inputs)[..., 0]
-
-    def diagnostics(self, state: ActorCriticState) -> Diagnostics:
-        return Diagnostics(state.fit.actor_smd.gains, state.fit.critic_smd.gains)
-
-    def _improve(self, task: Task, fit: Fit, batch: Experience, heat: Array) -> Fit:
-        """One update of both networks, on standardised steps."""
-        actions, steps, entropy = task.distribution, batch.steps, _ENTROPY * heat
-
-        def policy(actor: Array) -> Array:
-            return actions.mask(self._actor(task, actor)(steps.inputs), steps.allowed)
-
-        def value(critic: Array, inputs: Array = steps.inputs) -> Array:
-            return _VALUE_SCALE * self._critic(task, critic)(inputs)[:, 0]
-
-        outputs, actor_tangent = jax.linearize(policy, fit.actor)
-        values, critic_tangent = jax.linearize(value, fit.critic)
-        log_ratios = actions.log_probability(outputs, steps.choice) - batch.log_probability
-        ratios = jnp.minimum(jnp.exp(log_ratios), _MOST_RATIO)
-        weights, discounts = jnp.minimum(ratios, 1), task.discounts(steps)
-        errors = steps.reward + discounts * value(fit.critic, steps.next_inputs) - values
-        advantage = advantages(errors, _TRACE * discounts * ~steps.cut, weights)
-        critic, critic_smd = self._climb(
-            fit.critic, fit.critic_smd, heat, critic_tangent, weights * advantage, lambda x: x
-        )
-
-        advantage -= jnp.sum(ratios * advantage) / (ratios.sum() + 1e-9)
-        square, window = fit.advantage_square, jnp.minimum(critic_smd.steps, _ADVANTAGE_WINDOW)
-        square += (jnp.mean(ratios * advantage**2) - square) / window
-        credit, reference = (
-            ratios * advantage / (jnp.sqrt(square) + _ADVANTAGE_FLOOR),
-            policy(fit.reference),
-        )
-
-        def objective(outputs: Array) -> Array:
-            earned = credit * actions.log_probability(outputs, steps.choice)
-            restraint = _PULL * actions.divergence(reference, outputs)
-            return jnp.sum(earned + entropy * actions.entropy(outputs) - restraint)
-
-        def curvature(moves: Array) -> Array:
-            return (_PULL + entropy) * actions.fisher(outputs, moves)
-
-        actor, actor_smd = self._climb(
-            fit.actor, fit.actor_smd, heat, actor_tangent, jax.grad(objective)(outputs), curvature
-        )
-        followed = fit.reference + _FOLLOW * (actor - fit.reference)
-        return Fit(actor, critic, followed, actor_smd, critic_smd, square)
-
-    def _climb(
+    def prepare(
         self,
-        parameters: Array,
-        state: MetaDescentState,
-        heat: Array,
-        tangent: Callable[[Array], Array],
-        slopes: Array,
-        curvature: Callable[[Array], Array],
-    ) -> tuple[Array, MetaDescentState]:
-        """One SMD step, given the objective's slopes and negative curvature in the outputs."""
-        adjoint = jax.linear_transpose(tangent, parameters)
-        state = state._replace(gains=jnp.minimum(state.gains, _MOST_GAIN * heat))
-        change, after = self._optimiser().update(
-            -adjoint(slopes)[0], state, curvature_fn=lambda v: adjoint(curvature(tangent(v)))[0]
+        environment: Environment,
+        interface: Interface,
+        steps: int,
+        seed: int,
+        start: Policy | None,
+    ) -> Scales:
+        count, scales = min(int(_PILOT_SHARE * steps), MOST_STEPS), Scales.plain(interface)
+        # The learner names a fault itself, and keeps its policy, if its own actions lead there.
+        with suppress(SteadyError):
+            if count >= _LEAST_PILOT:
+                pilot = Pilot.run(environment, np.random.SeedSequence(seed), count)
+                scales = pilot.scales(Collector(environment, environment.observer, interface))  # type: ignore[arg-type]
+        if start is None:
+            return scales
+        count = max(count, min(_LEAST_PILOT, steps // 10), 1)
+        return starting_from(
+            start, environment, interface, scales, self.hidden, np.random.SeedSequence(seed), count
         )
-        return parameters + change, after  # type: ignore[operator, return-value]
 
-    def _optimiser(self) -> optax.GradientTransformationExtraArgs:
-        return smd(self.gain, self.meta_gain, least_gain=_LEAST_GAIN, most_gain=_MOST_GAIN)
+    def init(
+        self, interface: Interface, scales: Scales, blank: Block, batch: int, seeds: np.ndarray
+    ) -> Any:
+        def one(seed: np.ndarray) -> State:
+            nets = ActorCritic.new(
+                interface, scales, self.hidden, self._gains, np.random.default_rng(seed)
+            )
+            actor, from_rule = nets.actor, scales.network is not None
+            if not from_rule:  # the inputs' units are not known yet, so they must not matter
+                actor = actor._replace(
+                    network=actor.network._replace(output=0 * actor.network.output)
+                )
+            deviations = nets.deviations * np.float32(_DEVIATIONS[from_rule])
+            return State(
+                nets._replace(
+                    actor=actor._replace(furthest=np.float32(_FURTHEST)), deviations=deviations
+                ),
+                np.full(blank.ticks.reward.shape[1], NO_LIMIT, np.int32),
+                Replay.empty(blank, batch, _WINDOW[1]),
+                Novelty.unknown(),
+                np.float32(_FIRST_HORIZONS[from_rule or bool(interface.objective.limit)]),
+            )
 
-    def _blank(self, task: Task, outputs: int) -> Mlp:
-        return Mlp.zeros((task.input_size, *self.hidden, outputs))
+        return stacked([one(seed) for seed in seeds])
 
-    def _actor(self, task: Task, parameters: Array) -> Mlp:
-        return flatten(self._blank(task, task.distribution.outputs))[1](parameters)
+    def update(self, interface: Interface, state: State, block: Block, clock: Clock) -> State:
+        (steps, total), replay = clock, state.replay.including(block)
+        novelty, done = state.novelty.including(interface, block.ticks, steps), steps / total
+        lanes, batches = len(state.limits), steps / (replay.batch * _TICKS)
+        ramp = (steps / jnp.minimum(_RAMP_SHARE * total, _RAMP_STEPS)).clip(max=1) ** _RAMP_POWER
+        horizon = (
+            state.first_horizon
+            * (_HORIZON_SHARE * total / lanes / state.first_horizon).clip(min=1) ** ramp
+        )
+        temperature = barrier((1 + steps / _COOLING_STEPS) ** -_COOLING_POWER * _LAST_FACTOR**done)
+        settled, left = 1 + steps / _SETTLING_STEPS, 1 - done + block.ticks.reward.size / total
+        update = Update(self._gains, interface, _TRACE, _CLIP, depth=0.0)
 
-    def _critic(self, task: Task, parameters: Array) -> Mlp:
-        return flatten(self._blank(task, 1))[1](parameters)
+        def improve(number: Any, nets: ActorCritic) -> ActorCritic:
+            drawn = replay.drawn(number, jnp.clip(_WINDOW_SHARE * batches, *_WINDOW))
+            nets = nets.following(interface, drawn, _PACE * (1 - done) ** 4)
+            bonus = novelty.bonus(jax.vmap(nets.distance)(drawn.ticks.reached.inputs), done)
+            drawn = drawn._replace(ticks=drawn.ticks._replace(reward=drawn.ticks.reward + bonus))
+            share = left * ((number + 1) / _WARM_UP).clip(max=1)
+            shares = share / jnp.sqrt(settled), _CRITIC_PACE * share / settled**_CRITIC_POWER
+            stage = Stage(_BARRIER * temperature, 1 - (1 - done) / horizon, *shares)
+            after, widening = update.with_widening(nets, drawn, stage)
+            widening += _NOISE_COST * temperature / interface.head.size**0.5
+            deviations = nets.deviations * jnp.exp(_DEVIATION_RATE * widening.clip(-1, 1))
+            return typed_like(
+                after._replace(deviations=deviations.clip(1e-3, _DEVIATIONS[-1])), nets
+            )
 
+        due = _ROOT * (jnp.sqrt(steps + _HEAD_START) - _HEAD_START**0.5) + batches
+        nets = jax.lax.fori_loop(state.nets.updates, due.astype(np.int32), improve, state.nets)
+        # A run that has diverged must not pass NaN to the model, which would then get the blame.
+        sound, before = (
+            jnp.isfinite(nets.spreads.sum() + nets.actor.network.output.sum()),
+            state.nets,
+        )
+        actor, deviations = select(
+            sound, (nets.actor, nets.deviations), (before.actor, before.deviations)
+        )
+        nets, limits = nets._replace(actor=actor, deviations=deviations), state.limits
+        if not interface.objective.limit:
+            lives = _TICKS + _HORIZONS_LIVED * horizon * 2 ** np.linspace(-1, 1, lanes)
+            limits = jnp.where(
+                nets.distance(block.last.inputs) > FAR, _TICKS, lives.clip(max=2**30)
+            )
+        return State(nets, limits, replay, novelty, state.first_horizon)
 
-def _first_ranges(blank: Mlp) -> Array:
-    """How far from 0 each parameter starts.
+    def behaviour(self, interface: Interface, state: State) -> Behaviour:
+        return Behaviour(state.nets.actor, state.nets.deviations, state.limits)
 
-    Weights keep a unit variance, the first biases spread the units over the inputs' range, and the
-    last layer is 0, for a uniform policy and a flat critic.
-    """
-    weights = [np.full(weight.shape, math.sqrt(3 / len(weight))) for weight in blank.weights]
-    biases = [blank.biases[0] + 1, *blank.biases[1:]]
-    weights[-1], biases[-1] = blank.weights[-1], blank.biases[-1]
-    return flatten(Mlp(tuple(weights), tuple(biases)))[0]
+    def learned(self, state: State) -> tuple[Any, ...]:
+        """With the spreads, which show a divergence."""
+        return state.nets.actor, state.nets.deviations, state.nets.spreads
 
+    def policy(self, observer: Observer, interface: Interface, learned: Any) -> ActorPolicy:
+        return ActorPolicy.of(observer, interface, *learned[:2])
 
-def _standardising(network: Mlp, units: Units) -> Mlp:
-    return replace(network, center=units.inputs.mean, scale=units.inputs.deviation)
+    def diagnostics(self, state: State) -> Diagnostics:
+        return Diagnostics(*(optimiser.gains for optimiser in state.nets.optimisers))
+
+    @property
+    def _gains(self) -> Gains:
+        return Gains(*np.array([self.gain, self.meta_gain, _LEAST_GAIN, _MOST_GAIN], np.float32))

@@ -5,21 +5,20 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
 from .. import xla
-from ..arrays import Sum
+from ..arrays import Sum, typed_like
+from ..networks.experience import Block, Tick
+from ..networks.pilot import Scales
 from ..parallel import cpu_count
-from ..simulation.compiled import CompiledSimulator
 from .batching import Batching, OneRun, RunsLast
-from .driver import Driver, Fault, Reading, Runs, compiled, first_state, reading, run_seed
-from .experience import NO_FAULT, Collector, first_fault
-from .learner import Learner
-from .task import Task, Transition
+from .driver import Driver, Fault, Runs, run_seeds
+from .learner import Clock, Learner
+from .stream import NO_FAULT, Sampler, Stream
 
 # Runs of a learner that updates at every step are too small to fill a core one at a time.
 _CPU_GROUP, _ACCELERATOR_GROUP = 64, 4096
@@ -29,18 +28,21 @@ _VECTOR = 8
 _GROUP_BYTES = 2**31
 # A chunk should take about a second on a CPU. It has at most this many steps of each run, and since
 # an update's cost grows with the learner's state, at most this many bytes of state × updates.
-_CHUNK_STEPS, _CHUNK_BYTES = 2**16, 2**26
+_CHUNK_STEPS, _CHUNK_BYTES = 2**16, 2**27
+# From so many steps of all runs, one kernel for the whole loop repays compiling it twice.
+_FUSED_STEPS = 10**6
 # Blocks are counted in two digits of this base, since 32 bits are too few.
 _BASE = 2**20
 
 
 class CompiledDriver(Driver):
     def __init__(
-        self, simulator: CompiledSimulator, learner: Learner, task: Task, runs: int
+        self, sampler: Sampler, learner: Learner, scales: Scales, steps: int, runs: int
     ) -> None:
-        self.learner, self.task, self.lanes = learner, task, learner.lanes
-        online, run_bytes = self.block_steps == 1, self._run_bytes()
-        devices = len(xla.devices())
+        super().__init__(sampler, learner, scales, steps)
+        online, devices = self.block_steps == 1, len(xla.devices())
+        one = self._first_states(run_seeds(0, [0]))
+        run_bytes = sum(leaf.nbytes for leaf in jax.tree.leaves(one))
         if xla.on_cpu():
             self.workers, largest = max(cpu_count(), devices), _CPU_GROUP if online else 1
         else:
@@ -49,40 +51,34 @@ class CompiledDriver(Driver):
         self.group_size = _group_size(runs, max(largest, 1))
         self.chunk = max(min(_CHUNK_STEPS // self.block_steps, _CHUNK_BYTES // run_bytes), 1)
         batching = OneRun() if self.group_size == 1 else RunsLast() if online else Batching()
-        collector = Collector(simulator.traced, simulator.observer, task, self.lanes)
-        self._loop = _Loop(collector, learner, batching)
+        self._loop = _Loop(sampler, learner, batching)
+        compile_ = xla.fused if online and steps * runs >= _FUSED_STEPS else xla.jit
+        self._advance = compile_(_advance, vectorised=isinstance(batching, RunsLast))
 
     def start(self, seed: int, runs: Sequence[int]) -> Runs:
         # The last group is padded, so that every run goes through the same program.
-        seeds = np.array([run_seed(seed, run) for run in np.resize(runs, self.group_size).tolist()])
-        return compiled(_start)(self._loop, self._loop.batching.pack(seeds))
+        seeds, pack = run_seeds(seed, np.resize(runs, self.group_size)), self._loop.batching.pack
+        states = jax.tree.map(pack, jax.device_get(self._first_states(seeds)))
+        return Runs(jax.device_put(states), _begin(self._loop, pack(seeds)))
 
     def advance(self, runs: Runs, start: int, stop: int) -> tuple[Runs, np.ndarray]:
-        advance = compiled(_advance, vectorised=isinstance(self._loop.batching, RunsLast))
-        runs, ledger = advance(
-            self._loop, runs, *map(np.int32, [*divmod(start, _BASE), stop - start])
+        counts = np.array([*divmod(start - self.first_block, _BASE), stop - start], np.int32)
+        runs, ledger = self._advance(
+            self._loop, runs, counts, np.array(self.blocks - self.first_block, float)
         )
         tally, faults = self._to_host(ledger)
         Fault.check(faults, start * self.block_steps)
         return runs, tally.total.astype(float)
 
     def conclude(self, runs: Runs) -> Runs:
-        return compiled(_conclude)(self._loop, runs)
-
-    def read(self, runs: Runs) -> Reading:
-        return self._to_host(compiled(_read)(self._loop, runs.learner))
+        return _conclude(self._loop, runs)
 
     def _to_host(self, batch: Any) -> Any:
         return jax.tree.map(self._loop.batching.unpack, jax.device_get(batch))
 
-    def _run_bytes(self) -> int:
-        key = jax.eval_shape(jax.random.key, 0)
-        state = eqx.filter_eval_shape(self.learner.init, self.task, self.lanes, key)
-        return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(state))
-
 
 class _Loop(NamedTuple):
-    collector: Collector
+    sampler: Sampler
     learner: Any
     batching: Batching
 
@@ -100,54 +96,48 @@ def _group_size(runs: int, largest: int) -> int:
     return size if size < _VECTOR else min(size + -size % _VECTOR, largest)
 
 
-def _start(loop: _Loop, seeds: np.ndarray) -> Runs:
-    collector, learner, batching = loop
-
-    def one(seed: Array) -> Runs:
-        state = first_state(learner, collector.task, collector.lanes, seed)
-        return Runs(state, collector.begin(seed, 0))
-
+@partial(xla.jit, vectorised=False)
+def _begin(loop: _Loop, seeds: np.ndarray) -> Stream:
+    streams = loop.batching.map(partial(loop.sampler.begin, trial=0))(seeds)
     # Weak types would differ from those that `_advance` returns, and it would compile twice.
-    return jax.tree.map(lambda leaf: leaf.astype(leaf.dtype), batching.map(one)(seeds))
+    return typed_like(streams, streams)
 
 
-def _advance(loop: _Loop, runs: Runs, high: Array, low: Array, blocks: Array) -> tuple[Runs, Any]:
-    """Run so many `blocks`, after `high` × base + `low` of them."""
-    collector, learner, batching = loop
-    task, ticks = collector.task, learner.ticks(collector.lanes)
-    network_of = partial(learner.acting_network, task)
+def _advance(loop: _Loop, runs: Runs, counts: Array, total: Array) -> tuple[Runs, Any]:
+    """Run so many `blocks` of the `total`, after `high` × base + `low` of them."""
+    (sampler, learner, batching), (high, low, blocks), ticks = loop, counts, loop.learner.ticks
+    interface, size = sampler.collector.interface, ticks * sampler.lanes
+    behaviour_of = partial(learner.behaviour, interface)
 
-    def block(index: Array, carry: tuple[Runs, _Ledger]) -> tuple[Runs, _Ledger]:
+    def one_block(index: Array, carry: tuple[Runs, _Ledger]) -> tuple[Runs, _Ledger]:
         (state, stream), ledger = carry
         done = low + index + 1
-        steps = ((high + done // _BASE) * float(_BASE) + done % _BASE) * ticks * collector.lanes
+        clock = Clock(((high + done // _BASE) * float(_BASE) + done % _BASE) * size, total * size)
 
-        def learn(state: Any, ledger: _Ledger, taken: Transition, tallies: Array) -> Any:
-            fault = jnp.minimum(ledger.fault, first_fault(task, taken, index))
-            state = learner.update(task, state, taken, steps)
-            return state, _Ledger(ledger.tally.plus(tallies.sum(0)), fault)
+        def learn(state: Any, ledger: _Ledger, stream: Stream, taken: Tick, tallies: Array) -> Any:
+            block = Block(taken, stream.lanes.seen)
+            fault = jnp.minimum(ledger.fault, sampler.first_fault(block, index))
+            after = typed_like(learner.update(interface, state, block, clock), state)
+            return after, _Ledger(ledger.tally.plus(tallies.sum((0, 2))), fault)
 
         stream, stacked = jax.lax.scan(
-            lambda stream, _: collector.tick(network_of, state, stream, batching.map),
+            lambda stream, _: sampler.tick(behaviour_of, state, stream, batching.map),
             stream,
             length=ticks,
             unroll=ticks == 1,
         )
         stacked = jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 0, batching.loop_axis), stacked)
-        state, ledger = batching.map(learn)(state, ledger, *stacked)
+        state, ledger = batching.map(learn)(state, ledger, stream, *stacked)
         return Runs(state, stream), ledger
 
     ledger = batching.map(lambda _: _Ledger(Sum.zeros((2,)), jnp.int32(NO_FAULT)))(runs.stream.seed)
-    return jax.lax.fori_loop(jnp.int32(0), blocks, block, (runs, ledger))
+    return jax.lax.fori_loop(jnp.int32(0), blocks, one_block, (runs, ledger))
 
 
+@partial(xla.jit, vectorised=False)
 def _conclude(loop: _Loop, runs: Runs) -> Runs:
     def one(run: Runs) -> Runs:
         state, trial = loop.learner.conclude(run.learner)
-        return Runs(state, loop.collector.begin(run.stream.seed, trial))
+        return Runs(state, loop.sampler.begin(run.stream.seed, trial))
 
-    return loop.batching.map(one)(runs)
-
-
-def _read(loop: _Loop, states: Any) -> Reading:
-    return loop.batching.map(partial(reading, loop.learner, loop.collector.task))(states)
+    return typed_like(loop.batching.map(one)(runs), runs)

@@ -1,20 +1,18 @@
 """What the two drivers have in common. A driver advances a group of runs by some blocks."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from functools import cache, cached_property
+from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
-import equinox as eqx
-import jax
 import numpy as np
 from jaxtyping import Float
 
-from .. import xla
-from ..simulation.noise import as_key
-from .experience import NO_FAULT, PROBLEMS
+from ..networks.experience import Block, Interface, Seen, Tick
+from ..networks.pilot import Scales
 from .learner import Diagnostics, Learner
-from .task import Task
+from .stream import NO_FAULT, PROBLEMS, Sampler
 
 
 class Runs(NamedTuple):
@@ -22,13 +20,6 @@ class Runs(NamedTuple):
 
     learner: Any
     stream: Any
-
-
-class Reading(NamedTuple):
-    """The learned networks and the diagnostics of a group, as NumPy arrays with runs first."""
-
-    networks: Any  # only their arrays
-    diagnostics: Diagnostics
 
 
 class Fault(Exception):
@@ -48,16 +39,20 @@ class Fault(Exception):
 class Driver(ABC):
     """Runs a learner on a problem. Where calls to `advance` begin and end changes nothing."""
 
-    learner: Learner
-    task: Task
-    lanes: int
     group_size: int  # the most runs that it advances together
     workers: int  # the most groups that may advance at the same time
     chunk: int  # the blocks in a call to `advance` that takes about a second
 
-    @cached_property
-    def block_steps(self) -> int:
-        return self.lanes * self.learner.ticks(self.lanes)
+    def __init__(self, sampler: Sampler, learner: Learner, scales: Scales, steps: int) -> None:
+        self.sampler, self.learner, self._scales = sampler, learner, scales
+        self.block_steps, self._batch = learner.ticks * sampler.lanes, learner.lanes(steps)
+        # The steps that found the scales count as a run's first blocks. Its clock skips them.
+        self.first_block = math.ceil(scales.steps / self.block_steps)
+        self.blocks = max(steps // self.block_steps, self.first_block + 1)
+
+    @property
+    def interface(self) -> Interface:
+        return self.sampler.collector.interface
 
     @abstractmethod
     def start(self, seed: int, runs: Sequence[int]) -> Runs:
@@ -73,37 +68,35 @@ class Driver(ABC):
     def conclude(self, runs: Runs) -> Runs:
         """End the trial of a periodic learner, and restart its episodes."""
 
-    @abstractmethod
-    def read(self, runs: Runs) -> Reading: ...
+    def read(self, runs: Runs) -> tuple[Any, Diagnostics]:
+        """What each run has learned, and its diagnostics, as NumPy arrays with runs first."""
+        learner = self.learner
+        return self._to_host((learner.learned(runs.learner), learner.diagnostics(runs.learner)))
 
-    def network(self, arrays: Any) -> Any:
-        """A whole network, from one run's arrays in a `Reading`."""
-        return eqx.combine(arrays, self._skeleton)
+    @abstractmethod
+    def _to_host(self, batch: Any) -> Any: ...
+
+    def _first_states(self, seeds: np.ndarray) -> Any:
+        return self.learner.init(self.interface, self._scales, self._blank, self._batch, seeds)
 
     @cached_property
-    def _skeleton(self) -> Any:
-        def first(key: Any) -> Any:
-            state = self.learner.init(self.task, self.lanes, key)
-            return eqx.filter(self.learner.learned_network(self.task, state), eqx.is_array, True)
+    def _blank(self) -> Block:
+        lanes, space = self.sampler.lanes, self.sampler.collector.observer.spec.actions
 
-        return eqx.filter_eval_shape(first, jax.eval_shape(jax.random.key, 0))
+        def zeros(*shape: int, dtype: Any = np.float32) -> np.ndarray:
+            return np.zeros((self.learner.ticks, *shape), dtype)
 
-
-@cache
-def compiled(function: Callable[..., Any], *, vectorised: bool = False) -> Callable[..., Any]:
-    return xla.jit(function, vectorised=vectorised)
-
-
-def reading(learner: Learner, task: Task, state: Any) -> Reading:
-    """The reading of one run."""
-    network = learner.learned_network(task, state)
-    return Reading(eqx.filter(network, eqx.is_array), learner.diagnostics(state))
+        seen = Seen(*(zeros(len(encoding.centre), lanes) for encoding in self._scales[:2]))
+        allowed = zeros(
+            lanes, space.width, dtype=bool if space.unlimited.dtype == bool else np.float32
+        )
+        numbers, flags = zeros(lanes), zeros(lanes, dtype=bool)
+        ticks = Tick(
+            seen, allowed, zeros(space.size, lanes), numbers, numbers, numbers, flags, flags, seen
+        )
+        return Block(ticks, Seen(seen.inputs[0], seen.privileged[0]))
 
 
-def run_seed(seed: int, run: int) -> np.ndarray:
-    """The data of the key from which a run draws everything, whatever the method."""
-    return np.random.SeedSequence(seed, spawn_key=(run,)).generate_state(2)
-
-
-def first_state(learner: Learner, task: Task, lanes: int, seed: Any) -> Any:
-    return learner.init(task, lanes, jax.random.fold_in(as_key(seed), 0))
+def run_seeds(seed: int, runs: Iterable[int]) -> np.ndarray:
+    """For each run, the seed from which it draws everything, whatever the method."""
+    return np.array([np.random.SeedSequence(seed, spawn_key=(n,)).generate_state(2) for n in runs])

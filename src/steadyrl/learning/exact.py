@@ -14,12 +14,12 @@ from ..mdp.listing import Starts, list_states
 from ..mdp.solvers import MarkovChain
 from ..mdp.tabular import VANISHING
 from ..mdp.transitions import Table, Transitions
-from ..networks.distributions import Softmax
-from ..networks.mlp import apply
 from ..policy import View
 from ..simulation.environment import Environment
 from ..simulation.environments import environment_of
 from ..simulation.simulator import Simulator
+from .published.distributions import Softmax
+from .published.mlp import apply
 
 # Beyond these, a solve for every run at every point of a learning curve costs more than learning.
 _MOST_STATES, _MOST_PAIRS = 2000, 20_000
@@ -54,15 +54,14 @@ class ExactEvaluator:
         transitions = replace(mdp.transitions, discount=discount)
         return cls(simulator.view(mdp.states), mdp.start, transitions, objective.continuing)
 
-    def probabilities(self, network: Any) -> Table:
-        actions = Softmax(self.view.allowed.shape[1])
-        outputs = apply(network, self.view.features).astype(float)
-        return actions.probabilities(actions.mask(outputs, self.view.allowed))
-
     def value(self, probabilities: Table) -> float:
         """The objective's value when actions are drawn with these probabilities."""
-        chain = MarkovChain(self.transitions, np.asarray(probabilities))
-        return float(self._occupancy(chain) @ chain.rewards)
+        # In float32, rows do not quite sum to 1.
+        probabilities = probabilities / np.sum(probabilities, 1, float, keepdims=True)
+        chain = MarkovChain(self.transitions, probabilities)
+        occupancy, durations = self._occupancy(chain), self.transitions.durations
+        pace = occupancy @ (probabilities * durations).sum(1) if self.average else 1
+        return float(occupancy @ chain.rewards / pace)
 
     def slopes(self, probabilities: Table) -> Table:
         """The value's derivative by each probability, up to a constant for each state.
@@ -82,13 +81,16 @@ class ExactEvaluator:
 def exact_gradient(model: Any, network: Any) -> Any:
     """The gradient of a softmax policy's value on a finite model, as a tree like the network."""
     exact = ExactEvaluator.of(environment_of(model))
-    if exact is None:
+    if exact is None or exact.transitions.timed:
         raise SteadyError(
             "An exact gradient needs an Average or Discounted model with `outcomes` and `starts`, "
-            f"and at most {_MOST_STATES:,} states and {_MOST_PAIRS:,} state-action pairs."
+            f"and at most {_MOST_STATES:,} states and {_MOST_PAIRS:,} state-action pairs, and "
+            "steps of equal duration."
         )
-    probabilities = exact.probabilities(network)
+    head, (_, features, allowed) = Softmax(exact.view.allowed.shape[1]), exact.view
+    probabilities = head.probabilities(
+        head.law(apply(network, features.T).astype(float), allowed)
+    ).T
     slopes = exact.slopes(probabilities)
     by_logit = probabilities * (slopes - (probabilities * slopes).sum(1, keepdims=True))
-    features = jnp.asarray(exact.view.features)
     return eqx.filter_grad(lambda network: jnp.sum(jax.vmap(network)(features) * by_logit))(network)

@@ -4,15 +4,38 @@ from abc import abstractmethod
 from typing import Any, ClassVar, NamedTuple
 
 import equinox as eqx
-from jaxtyping import Array, PRNGKeyArray
+import numpy as np
+from jaxtyping import Array
 
-from .task import Task, Transition
+from ..errors import SteadyError
+from ..networks.experience import Block, Interface
+from ..networks.pilot import Scales
+from ..networks.policy import NetworkPolicy
+from ..policy import Observer, Policy
+from ..simulation.environment import Environment
+from ..simulation.rollout import NO_LIMIT
+from ..spec import ModelSpec
+
+
+class Clock(NamedTuple):
+    """Where a run stands at the end of a block, in floats."""
+
+    steps: Any
+    total: Any  # the steps of the whole run
+
+
+class Behaviour(NamedTuple):
+    """How a block of experience is gathered."""
+
+    actor: Any  # from inputs to the head's outputs
+    deviations: Any = None
+    limit: Any = NO_LIMIT  # the age at which each lane's episode is cut
 
 
 class Diagnostics(NamedTuple):
     """What a method can say about its state. It leaves None what does not apply to it."""
 
-    gains: Any = None  # of the policy's parameters
+    gains: Any = None  # a tree of them, for the policy
     critic_gains: Any = None
     iterations: Any = None  # of conjugate gradient
     estimates: Any = None  # of the gradient, each over `period` steps, until the method stopped
@@ -21,34 +44,60 @@ class Diagnostics(NamedTuple):
 class Learner(eqx.Module):
     """A method's settings, with pure functions of its state, which is a tree of arrays.
 
-    A run simulates `lanes` episodes side by side. It acts for `ticks` steps of each, and then
-    updates on that block.
+    A run simulates some lanes side by side. It acts for `ticks` steps of each, and then updates on
+    that block.
     """
 
-    lanes: ClassVar[int] = 1
-    # Whether to use memory where a model says that it has hidden state.
-    remembers: ClassVar[bool] = False
+    ticks: ClassVar[int] = 1
+    # Whether a run hands over an earlier policy, if that proves better than its last.
+    keeps_best: ClassVar[bool] = False
+    # Whether it allows for steps of unequal duration.
+    semi_markov: ClassVar[bool] = False
 
-    def ticks(self, lanes: int) -> int:
-        """The length of a block, given the number of lanes that the problem could open."""
+    def lanes(self, steps: int) -> int:
+        """For a run of so many steps."""
         return 1
 
-    @abstractmethod
-    def init(self, task: Task, lanes: int, key: PRNGKeyArray) -> Any: ...
+    def prepare(
+        self,
+        environment: Environment,
+        interface: Interface,
+        steps: int,
+        seed: int,
+        start: Policy | None,
+    ) -> Scales:
+        """What all runs of so many steps begin with. Any steps that this takes count as theirs."""
+        if start is not None:
+            raise SteadyError("Only the default method can start from a rule.")
+        return Scales.plain(interface)
 
     @abstractmethod
-    def update(self, task: Task, state: Any, block: Transition, steps: Array) -> Any:
-        """Learn from a block. `steps` counts all steps so far, this block's too, as a float."""
+    def interface(self, spec: ModelSpec, features: int) -> Interface: ...
 
     @abstractmethod
-    def acting_network(self, task: Task, state: Any) -> Any:
-        """The network that gathers experience."""
+    def init(
+        self, interface: Interface, scales: Scales, blank: Block, batch: int, seeds: np.ndarray
+    ) -> Any:
+        """The first states of some runs, with runs first.
 
-    def learned_network(self, task: Task, state: Any) -> Any:
-        """The network to hand over, if learning stopped here."""
-        return self.acting_network(task, state)
+        `blank` has the shapes of a block. `batch` is the lanes that were wanted, which may be more.
+        """
+
+    @abstractmethod
+    def update(self, interface: Interface, state: Any, block: Block, clock: Clock) -> Any: ...
+
+    @abstractmethod
+    def behaviour(self, interface: Interface, state: Any) -> Behaviour: ...
+
+    @abstractmethod
+    def learned(self, state: Any) -> Any:
+        """The part of the state that makes the policy, if learning stopped here."""
+
+    @abstractmethod
+    def policy(self, observer: Observer, interface: Interface, learned: Any) -> NetworkPolicy: ...
 
     def diagnostics(self, state: Any) -> Diagnostics:
+        """Like `learned`, it only picks parts of the state, so it serves a group of runs too."""
         return Diagnostics()
 
 

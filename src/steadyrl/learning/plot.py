@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from ..jobs.figure import Figure
+from ..figure import Figure
 
 
 def plot_learning(result: Any) -> Figure:

@@ -1,72 +1,64 @@
-"""Recent experience, kept as short stretches of consecutive steps."""
+"""The latest experience, as stretches of consecutive steps in one lane."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array
+import numpy as np
 
-from .task import Task, Transition
-
-# A stretch is long enough for a trace to decay along it, and a block has at least this many.
-STRETCH, STRETCHES = 25, 8
-# About 5,000 steps: varied enough not to be learned by heart, and still near the current policy.
-_KEPT_BLOCKS = 24
-# From one block to the next, batches hop this far round the ring, with which it shares no factor.
-# Neighbouring stretches have similar gradients, which SMD would take for a reason to raise gains.
-_HOP = 7
-# Between the batches of one block they turn by this share of the ring. No share repeats less.
-_GOLDEN = 0.618034
+from ..networks.experience import Block
+from ..simulation.noise import KeyedRng
 
 
-class Experience(NamedTuple):
-    steps: Transition
-    log_probability: Array  # of each choice, when it was made
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Replay:
+    """A ring of stretches, on the first axis of its arrays."""
 
-
-class Replay(NamedTuple):
-    """A ring of blocks. Its arrays have the leading axes (block, stretch, step)."""
-
-    kept: Experience
-    newest: Array
-    filled: Array
+    kept: Block
+    count: Any  # of the stretches in it
+    place: Any  # of the next one
+    batch: int = field(metadata={"static": True})  # the stretches that are drawn at once
 
     @classmethod
-    def empty(cls, task: Task, block_steps: int) -> "Replay":
-        shape = (_KEPT_BLOCKS, block_steps // STRETCH, STRETCH)
-        kept = Experience(task.blank(shape), jnp.zeros(shape))
-        return cls(kept, jnp.full((), -1, int), jnp.zeros((), int))
+    def empty(cls, blank: Block, batch: int, batches: int) -> Self:
+        """With room for whole blocks like this one, and at least so many batches."""
+        size = batch * batches + -(batch * batches) % blank.ticks.reward.shape[1]
+        stretches = _by_lanes(blank, lambda part, axis: np.moveaxis(part, axis, 0))
+        kept = jax.tree.map(lambda part: np.zeros((size, *part.shape[1:]), part.dtype), stretches)
+        return cls(kept, np.int32(0), np.int32(0), batch)
 
-    def including(self, block: Experience) -> "Replay":
-        """Overwrite the oldest block with one whose leading axes are (tick, lane)."""
-        newest = (self.newest + 1) % _KEPT_BLOCKS
+    def including(self, block: Block) -> Self:
+        """With this block's stretches in the place of the oldest."""
 
-        def write(kept: Array, new: Array) -> Array:
-            stretches = new.swapaxes(0, 1).reshape(kept.shape[1:]).astype(kept.dtype)
-            return jax.lax.dynamic_update_index_in_dim(kept, stretches, newest, 0)
+        def written(kept: Any, new: Any) -> Any:
+            return jax.lax.dynamic_update_slice_in_dim(kept, new.astype(kept.dtype), self.place, 0)
 
-        kept = jax.tree.map(write, self.kept, block)
-        return Replay(kept, newest, jnp.minimum(self.filled + 1, _KEPT_BLOCKS))
+        stretches = _by_lanes(block, lambda part, axis: jnp.moveaxis(part, axis, 0))
+        lanes, size = len(stretches.ticks.reward), len(self.kept.ticks.reward)
+        kept, count = (
+            jax.tree.map(written, self.kept, stretches),
+            jnp.minimum(self.count + lanes, size),
+        )
+        return replace(self, kept=kept, count=count, place=(self.place + lanes) % size)
 
-    def batch(self, number: Array) -> Experience:
-        """A block's worth of stretches of all ages, one after another on a single axis.
+    def drawn(self, number: Any, batches: Any) -> Block:
+        """Stretches spread over so many of the latest batches. Each `number` gives others."""
+        [uniforms] = KeyedRng(jnp.full((1, 2), number, np.uint32)).random((1, self.batch))
+        ages = (np.arange(self.batch) + uniforms) * jnp.minimum(self.count / self.batch, batches)
+        places = (self.place - 1 - jnp.minimum(ages.astype(int), self.count - 1)) % len(
+            self.kept.ticks.reward
+        )
+        return _by_lanes(
+            self.kept,
+            lambda kept, axis: jnp.moveaxis(kept.at[places].get(mode="promise_in_bounds"), 0, axis),
+        )
 
-        Taking batch 0 after each block uses every stretch exactly once.
-        """
-        places = jnp.arange(self.kept.log_probability.shape[1])
-        shares = (places / len(places) + _GOLDEN * number) % 1
-        blocks = (_HOP * self.newest + (shares * self.filled).astype(int)) % self.filled
-        size = len(places) * STRETCH
-        return jax.tree.map(lambda x: x[blocks, places].reshape(size, *x.shape[3:]), self.kept)
 
-
-def advantages(errors: Array, decays: Array, weights: Array) -> Array:
-    """V-trace (Espeholt et al. 2018) along each stretch: Aₜ = errorₜ + decayₜ weightₜ₊₁ Aₜ₊₁."""
-
-    def earlier(later: Array, step: tuple[Array, ...]) -> tuple[Array, Array]:
-        error, decay, weight = step
-        advantage = error + decay * later
-        return weight * advantage, advantage
-
-    steps = tuple(part.reshape(-1, STRETCH).T for part in (errors, decays, weights))
-    return jax.lax.scan(earlier, jnp.zeros_like(steps[0][0]), steps, reverse=True)[1].T.ravel()
+def _by_lanes(block: Block, function: Callable[[Any, int], Any]) -> Block:
+    """Apply a function to each array, and to the axis on which a block has its lanes there."""
+    others = block._replace(ticks=block.ticks._replace(allowed=None))
+    ticks, last = jax.tree.map(lambda part: function(part, -1), others)
+    return Block(ticks._replace(allowed=function(block.ticks.allowed, 1)), last)

@@ -7,14 +7,13 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 
 from .. import xla
 from ..parallel import Executor, Threads
 from .freezing import freeze, is_portable, thaw
-from .policy import LearnedPolicy
 from .training import Group, LearningError, Training
 
 # A worker keeps a group for this long, which hides the cost of sending it on_worker and back.
@@ -105,7 +104,7 @@ class _Stopped(NamedTuple):
     message: str
     run: int
     step: int
-    policy: LearnedPolicy
+    policy: Any
 
 
 def _advance_on_worker(own: Callable[[], LocalRunner], given: Underway) -> Group | _Stopped:
@@ -117,5 +116,7 @@ def _advance_on_worker(own: Callable[[], LocalRunner], given: Underway) -> Group
         while group.blocks < runner.training.blocks and time.perf_counter() < stop:
             [group] = runner.advance([group])
     except LearningError as error:
-        return _Stopped(str(error), error.run, error.step, replace(error.policy, observer=None))
+        return _Stopped(
+            str(error), error.run, error.step, replace(cast(Any, error.policy), observer=None)
+        )
     return runner.freeze(group)

@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..arrays import take
 from ..jobs.job import Job, Solver
-from .policy import LearnedPolicy
+from ..networks.pilot import Scales
+from ..networks.policy import NetworkPolicy
 from .runners import Runner, resumed
 from .training import Group
 
@@ -15,6 +17,7 @@ from .training import Group
 class Groups(NamedTuple):
     """Those that have started. Finished ones are frozen."""
 
+    scales: Scales  # kept, since a pilot in an outside environment may not repeat itself
     finished: Sequence[Group] = ()
     active: Sequence[Group] = ()
 
@@ -26,8 +29,12 @@ class Learning(Solver):
 
     interval = 2.0
 
+    @property
+    def semi_markov(self) -> bool:  # pyright: ignore[reportIncompatibleVariableOverride]
+        return self.runner.training.learner.semi_markov
+
     def init(self, job: Job) -> Groups:
-        return Groups()
+        return Groups(self.runner.training.scales)
 
     def step(self, job: Job, state: Groups) -> Groups:
         runner, training = self.runner, self.runner.training
@@ -38,7 +45,7 @@ class Learning(Solver):
         )
         ended = [runner.freeze(group) for group in advanced if group.blocks == training.blocks]
         active = [group for group in advanced if group.blocks < training.blocks]
-        return Groups([*state.finished, *ended], active)
+        return Groups(state.scales, [*state.finished, *ended], active)
 
     def finished(self, state: Groups) -> bool:
         return _count(state.finished) == self.runs
@@ -52,20 +59,24 @@ class Learning(Solver):
             "learning", None if np.isnan(value) else value, samples=samples, fraction=fraction
         )
 
-    def policy(self, job: Job, state: Groups) -> LearnedPolicy:
-        """That of the run of highest value, among those that have not diverged if there are any."""
+    def policy(self, job: Job, state: Groups) -> NetworkPolicy:
         groups = in_order([*state.finished, *state.active])
-        values = [g.history[-1].values if g.history else [np.nan] * len(g.numbers) for g in groups]
-        diverged = np.concatenate([group.diverged for group in groups])
-        best = np.lexsort((np.nan_to_num(np.concatenate(values), nan=-np.inf), ~diverged))[-1]
-        group, run = [(group, run) for group in groups for run in range(len(group.numbers))][best]
-        return self.runner.training.policy(group, run)
+        places = [(group, run) for group in groups for run in range(len(group.numbers))]
+        group, run = places[best_run(groups)]
+        return self.runner.training.policy(take(group.learned, run))
 
     def stored(self, state: Groups) -> Groups:
         return state._replace(active=[self.runner.freeze(group) for group in state.active])
 
     def restored(self, job: Job, stored: Groups) -> Groups:
         return stored._replace(active=resumed(self.runner, stored.active))
+
+
+def best_run(groups: Sequence[Group]) -> int:
+    """That of highest value, among those that have not diverged if there are any."""
+    values = [g.history[-1].values if g.history else [np.nan] * len(g.numbers) for g in groups]
+    diverged = np.concatenate([group.diverged for group in groups])
+    return int(np.lexsort((np.nan_to_num(np.concatenate(values), nan=-np.inf), ~diverged))[-1])
 
 
 def in_order(groups: Sequence[Group]) -> list[Group]:

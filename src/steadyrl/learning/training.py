@@ -9,27 +9,29 @@ import numpy as np
 
 from ..arrays import select, take
 from ..errors import SteadyError
-from ..networks.factored import distribution_over
-from ..networks.memory import Memory
+from ..networks.experience import Collector, Interface
+from ..networks.pilot import Scales
+from ..networks.policy import NetworkPolicy
 from ..simulation.compiled import CompiledSimulator
 from ..simulation.environment import Environment
 from .compiled import CompiledDriver
-from .driver import Driver, Fault, Runs
+from .driver import Fault, Runs
 from .exact import ExactEvaluator
 from .history import GAIN_PERCENTILES, Snapshot, marks
 from .host import HostDriver
 from .learner import Diagnostics, Learner, PeriodicLearner
-from .policy import LearnedPolicy
-from .task import Task
+from .stream import Sampler
 
-# The default learner keeps 10,000 rows of them, several times over.
+# The default learner keeps up to 40,000 rows of them, twice over.
 _MOST_FEATURES = 10_000
+# Before this share of a run, episodes are cut so soon that they may earn more than any policy can.
+_SETTLED_SHARE = 0.1
 
 
 class LearningError(SteadyError):
     """Learning stopped at `step` of `run`. `policy` is that run's last good policy."""
 
-    def __init__(self, message: str, run: int, step: int, policy: LearnedPolicy) -> None:
+    def __init__(self, message: str, run: int, step: int, policy: NetworkPolicy) -> None:
         super().__init__(message)
         self.run, self.step, self.policy = run, step, policy
 
@@ -42,38 +44,40 @@ class Group:
     runs: Runs
     blocks: int  # done so far
     tally: np.ndarray  # since the last snapshot
-    networks: Any  # the arrays of each run's last finite network
+    learned: Any  # by each run, when that was last finite
     diverged: np.ndarray
+    best: tuple[np.ndarray, Any]  # each run's highest snapshot, and what it had learned by then
     history: tuple[Snapshot, ...] = ()
 
 
 class Training:
     """A learner, a problem and a number of steps. It holds no state of any run."""
 
-    def __init__(self, environment: Environment, learner: Learner, steps: int, runs: int) -> None:
-        self.environment, spec = environment, environment.spec
-        features = environment.observer.features(environment.first_observation()).shape[1]
-        if features > _MOST_FEATURES:
-            raise SteadyError(
-                f"{spec.name} has {features:,} features, and `learn` takes at most "
-                f"{_MOST_FEATURES:,}. Sum the observation up in a method `features`."
-            )
-        memory = Memory() if learner.remembers and spec.hidden_state else None
-        self.task = task = Task(spec.objective, distribution_over(spec), features, memory)
-        self.driver: Driver = (
-            CompiledDriver(environment, learner, task, runs)
-            if isinstance(environment, CompiledSimulator)
-            else HostDriver(environment, learner, task)
-        )
-        self.chain = None if memory else ExactEvaluator.of(environment)
-        self.blocks = max(steps // self.driver.block_steps, 1)
-        self.marks = marks(self.blocks, self.driver.block_steps)
+    def __init__(
+        self,
+        environment: Environment,
+        learner: Learner,
+        steps: int,
+        runs: int,
+        scales: Scales | None = None,
+    ) -> None:
+        self.environment, self.learner = environment, learner
+        interface = interface_of(environment, learner)
+        self.scales = scales or learner.prepare(environment, interface, steps, 0, None)
+        compiled, lanes = isinstance(environment, CompiledSimulator), learner.lanes(steps)
+        env, lanes = (environment.traced, lanes) if compiled else environment.open(lanes)  # type: ignore[attr-defined]
+        sampler = Sampler(Collector(env, environment.observer, interface), lanes)
+        given = sampler, learner, self.scales, steps
+        self.driver = driver = CompiledDriver(*given, runs) if compiled else HostDriver(*given)
+        self.chain = None if interface.memory else ExactEvaluator.of(environment)
+        self.blocks, self.marks = driver.blocks, marks(driver.blocks, driver.block_steps)
         self._period = learner.period if isinstance(learner, PeriodicLearner) else 0
 
     def start(self, seed: int, numbers: Sequence[int]) -> Group:
         runs, count = self.driver.start(seed, numbers), len(numbers)
-        networks = take(self.driver.read(runs).networks, slice(count))
-        return Group(numbers, runs, 0, np.zeros((count, 2)), networks, np.zeros(count, bool))
+        learned, first = take(self.driver.read(runs)[0], slice(count)), self.driver.first_block
+        tally, diverged, best = np.zeros((count, 2)), np.zeros(count, bool), np.full(count, -np.inf)
+        return Group(numbers, runs, first, tally, learned, diverged, (best, learned))
 
     def advance(self, group: Group, until: int | None = None) -> Group:
         """Run one chunk, of about a second at most, and not past block `until`."""
@@ -88,32 +92,34 @@ class Training:
             raise self._explain(group, fault) from fault.__cause__
         if self._period and stop % self._period == 0:
             runs = driver.conclude(runs)
-        networks, diagnostics = take(driver.read(runs), real)
-        diverged = group.diverged | ~_finite(networks)
-        networks = select(diverged, group.networks, networks)
-        group = Group(
-            group.numbers, runs, stop, group.tally + tally[real], networks, diverged, group.history
+        learned, diagnostics = take(driver.read(runs), real)
+        diverged = group.diverged | ~_finite(learned)
+        learned = select(diverged, group.learned, learned)
+        tally = group.tally + tally[real]
+        group = replace(
+            group, runs=runs, blocks=stop, tally=tally, learned=learned, diverged=diverged
         )
         if stop not in self.marks:
             return group
-        history = (*group.history, self._snapshot(group, diagnostics))
-        return replace(group, tally=np.zeros_like(group.tally), history=history)
+        snapshot, best = self._snapshot(group, diagnostics), group.best
+        if self.learner.keeps_best and stop >= _SETTLED_SHARE * self.blocks:
+            best = select(snapshot.values > best[0], (snapshot.values, learned), best)
+        return replace(group, tally=0 * tally, best=best, history=(*group.history, snapshot))
 
-    def policies(self, group: Group) -> list[LearnedPolicy]:
-        return [self.policy(group, place) for place in range(len(group.numbers))]
+    def policies(self, group: Group) -> list[NetworkPolicy]:
+        return [self.policy(take(group.learned, place)) for place in range(len(group.numbers))]
 
-    def policy(self, group: Group, place: int) -> LearnedPolicy:
-        network = self.driver.network(take(group.networks, place))
-        observer, task = self.environment.observer, self.task
-        return LearnedPolicy(observer, network, task.distribution, task.features, task.memory)
+    def policy(self, learned: Any) -> NetworkPolicy:
+        """From what one run has learned."""
+        return self.learner.policy(self.environment.observer, self.driver.interface, learned)
 
     def _snapshot(self, group: Group, found: Diagnostics) -> Snapshot:
         if chain := self.chain:
-            values = [chain.value(chain.probabilities(p.network)) for p in self.policies(group)]
+            values = [chain.value(p.probabilities_in(chain.view)) for p in self.policies(group)]
         else:
             totals, counts = group.tally.T
             earlier = group.history[-1].values if group.history else np.nan
-            values = np.where(counts > 0, totals / np.maximum(counts, 1), earlier)
+            values = np.where(counts > 0, totals / np.maximum(counts, 1e-300), earlier)
         return Snapshot(
             group.blocks * self.driver.block_steps,
             np.where(group.diverged, np.nan, values),
@@ -134,10 +140,27 @@ class Training:
         return LearningError(message, run, fault.step, self.policies(group)[fault.run])
 
 
-def _finite(networks: Any) -> np.ndarray:
-    leaves = jax.tree.leaves(networks)
-    return np.all([np.isfinite(leaf).reshape(len(leaf), -1).all(1) for leaf in leaves], 0)
+def interface_of(environment: Environment, learner: Learner) -> Interface:
+    spec, features = (
+        environment.spec,
+        environment.observer.features(environment.first_observation()).shape[1],
+    )
+    if features > _MOST_FEATURES:
+        raise SteadyError(
+            f"{spec.name} has {features:,} features, and `learn` takes at most "
+            f"{_MOST_FEATURES:,}. Sum the observation up in a method `features`."
+        )
+    return learner.interface(spec, features)
 
 
-def _percentiles(gains: np.ndarray | None) -> np.ndarray | None:
-    return None if gains is None else np.percentile(gains, GAIN_PERCENTILES, 1, method="nearest").T
+def _finite(learned: Any) -> np.ndarray:
+    leaves = jax.tree.leaves(learned)
+    return np.all([np.isfinite(leaf).all(tuple(range(1, leaf.ndim))) for leaf in leaves], 0)
+
+
+def _percentiles(gains: Any) -> np.ndarray | None:
+    if gains is None:
+        return None
+    return np.percentile(
+        np.column_stack(jax.tree.leaves(gains)), GAIN_PERCENTILES, 1, method="nearest"
+    ).T

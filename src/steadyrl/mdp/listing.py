@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -32,6 +32,14 @@ class TabularMdp(NamedTuple):
     transitions: Transitions
     start: Float[np.ndarray, " states"]  # the probability of starting in each
     draws: int  # as in `Starts`
+
+    def priced(self, prices: np.ndarray | None) -> "TabularMdp":
+        return self._replace(transitions=self.transitions.priced(prices))
+
+
+def given_listing(simulator: Any) -> TabularMdp | None:
+    """That of a model which was given as arrays."""
+    return simulator.listed() if hasattr(simulator, "listed") else None
 
 
 def find_starts(simulator: Simulator, draws: int, rng: np.random.Generator) -> Starts:

@@ -5,16 +5,19 @@ last iterate: a table looks them up, LAVIER interpolates, and least squares regr
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from jaxtyping import Float
 from scipy import sparse
 from scipy.sparse import linalg
 
+from ..errors import SteadyError
 from .transitions import Table, Transitions
 
 Operator = Callable[[np.ndarray], np.ndarray]
+Solution = TypeVar("Solution")
 
 # Sweeps between extrapolations: enough to pin down the few slowest modes.
 _CYCLE = 16
@@ -28,6 +31,8 @@ ROUNDING = 1e-13
 _RESIDUAL, _DIRECTIONS = 1e-10, 500
 # A dense solve is quicker than a sparse one up to about this many states.
 _DENSE_STATES = 200
+# Several times as many as a rate per unit of time needs.
+_SECANTS = 40
 
 
 class FixedPoint(NamedTuple):
@@ -107,6 +112,36 @@ def backward_pass(
             found.pop()
         found.append(values)
     return found
+
+
+def per_unit_time(
+    solve: Callable[[Transitions], tuple[Solution, float]],
+    transitions: Transitions,
+    tolerance: float,
+) -> tuple[Solution, float]:
+    """The best long-run reward per unit of time, from a solver that gives the best per step.
+
+    It is the rate ρ at which rewards r − ρτ earn nothing a step. That gain falls with ρ, by the
+    mean duration τ of the best policy, so secants find it in a few solves.
+    """
+    durations = transitions.durations[transitions.allowed]
+    rate, slope, before = 0.0, durations.mean(), None
+    for _ in range(_SECANTS):
+        rewards = transitions.rewards - rate * transitions.durations
+        solution, gain = solve(replace(transitions, rewards=rewards))
+        if before:
+            slope = np.clip(
+                (before[1] - gain) / (rate - before[0]), durations.min(), durations.max()
+            )
+        if slope <= ROUNDING * durations.max():
+            break
+        before, rate = (rate, gain), rate + gain / slope
+        if abs(gain) <= tolerance:
+            return solution, rate
+    raise SteadyError(
+        "No best reward per unit of time was found. Some policy may earn for ever in steps of "
+        "duration 0: give those steps a duration, or rule them out with `allowed`."
+    )
 
 
 def affine_fixed_point(operator: Operator, size: int) -> FixedPoint:

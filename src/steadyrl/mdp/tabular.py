@@ -10,7 +10,7 @@ from jaxtyping import Float
 from ..errors import SteadyError
 from ..objectives import Episodic, Objective
 from .listing import TabularMdp
-from .solvers import ROUNDING, MarkovChain, backward_pass, discounted_values
+from .solvers import ROUNDING, MarkovChain, backward_pass, discounted_values, per_unit_time
 from .transitions import Table, Transitions
 
 # A linear solve takes a long-run average as the limit of discounted ones. Unlike relative values,
@@ -31,7 +31,8 @@ _LONGEST_CLOCK = 1024
 
 class Optimum(NamedTuple):
     tables: list[Table]  # action values with 1, 2, ... steps to go
-    values: Float[np.ndarray, " states"] | None  # of their greedy policy, if known exactly
+    values: Float[np.ndarray, " states"]  # of their greedy policy
+    exact: bool = True  # whether those are
 
 
 def tables_kept(objective: Objective) -> int:
@@ -43,7 +44,16 @@ def tables_kept(objective: Objective) -> int:
 def solve_tabular(mdp: TabularMdp, objective: Objective) -> Optimum:
     if objective.limit:
         return _limited(mdp.transitions, objective, objective.limit)
-    return _stationary(mdp, objective.continuing)
+    if not (objective.continuing and mdp.transitions.timed):
+        return _stationary(mdp, objective.continuing)
+
+    def per_step(transitions: Transitions) -> tuple[Optimum, float]:
+        optimum = _stationary(mdp._replace(transitions=transitions), average=True)
+        return optimum, float(mdp.start @ optimum.values)
+
+    tolerance = _EXACT * _reward_scale(mdp.transitions, np.median(mdp.transitions.rewards))
+    optimum, rate = per_unit_time(per_step, mdp.transitions, tolerance)
+    return optimum._replace(values=np.full_like(optimum.values, rate))
 
 
 def _limited(transitions: Transitions, objective: Objective, limit: int) -> Optimum:
@@ -53,7 +63,7 @@ def _limited(transitions: Transitions, objective: Objective, limit: int) -> Opti
     tables = backward_pass(
         transitions.rewards, lambda table, _: transitions.backup(best(table)), limit, room
     )
-    return Optimum(tables, None if len(tables) == room < limit else best(tables[-1]))
+    return Optimum(tables, best(tables[-1]), exact=not len(tables) == room < limit)
 
 
 def _stationary(mdp: TabularMdp, average: bool) -> Optimum:
@@ -63,7 +73,7 @@ def _stationary(mdp: TabularMdp, average: bool) -> Optimum:
         discounted_values,
         lambda values: transitions.best(transitions.backup(values)),
         discount=transitions.discount,
-        endless=average or not transitions.ends.any(),
+        endless=transitions.endless,
         sweeps=_SWEEPS,
     )
     tolerance = _ACCURACY * np.abs(transitions.best(transitions.rewards)).max()
@@ -73,14 +83,14 @@ def _stationary(mdp: TabularMdp, average: bool) -> Optimum:
     error = _EXACT * _reward_scale(transitions, rate)
     if settled and tolerance > error:
         values, settled = sweep(values, tolerance=error)
-    table = transitions.backup(values)
+    table, exact = transitions.backup(values), True
     if settled and ROUNDING * np.ptp(values) <= error:
         values = np.full_like(values, values.mean()) if average else transitions.best(table)
     else:
         discounted = replace(transitions, discount=VANISHING) if average else transitions
         table, chain = _policy_iteration(discounted, mdp.start, transitions.greedy(table))
-        values = _long_run_averages(chain) if average else transitions.best(table)
-    return Optimum([table - average * (mdp.start @ transitions.best(table))], values)
+        values, exact = _long_run_averages(chain) if average else (transitions.best(table), True)
+    return Optimum([table - average * (mdp.start @ transitions.best(table))], values, exact)
 
 
 def _reward_scale(transitions: Transitions, rate: float | np.ndarray) -> float:
@@ -107,8 +117,8 @@ def _policy_iteration(
     raise SteadyError(f"Policy iteration did not settle in {_IMPROVEMENTS} improvements.")
 
 
-def _long_run_averages(chain: MarkovChain) -> Float[np.ndarray, " states"] | None:
-    """From each state, or None if the chain mixes too slowly for the vanishing discount to tell.
+def _long_run_averages(chain: MarkovChain) -> tuple[Float[np.ndarray, " states"], bool]:
+    """From each state, and whether the chain mixes fast enough for the vanishing discount to tell.
 
     A discounted average errs by 1 − γ times what is earned before the chain has mixed. Averaging
     it again takes that out, and a third time shows whether anything is left.
@@ -116,4 +126,4 @@ def _long_run_averages(chain: MarkovChain) -> Float[np.ndarray, " states"] | Non
     once = (1 - VANISHING) * chain.values(chain.rewards)
     twice = (1 - VANISHING) * chain.values(once)
     change = (1 - VANISHING) * chain.values(twice) - twice
-    return twice if np.abs(change).max() <= _EXACT * np.abs(once).max() else None
+    return twice, bool(np.abs(change).max() <= _EXACT * np.abs(once).max())

@@ -1,7 +1,7 @@
 """Weighted transitions, whether sampled or listed, and the Bellman backup over them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -38,12 +38,15 @@ class Transitions:
     """What follows some state-action pairs: a list of them, or a table of states by actions.
 
     Successors are known by their numbers in a `RowIndex`. A pair without steps holds zeros.
+    `discount` is for a step of duration 1, and the probabilities allow for any other.
     """
 
     counts: Int[np.ndarray, "*pairs"]  # the steps behind each pair; none for a forbidden action
     rewards: ByPair  # expected
     lowest: ByPair  # the least and the greatest reward of any step
     highest: ByPair
+    durations: ByPair  # expected, as the metrics are
+    metrics: Float[np.ndarray, "*pairs metrics"]
     ends: ByPair  # the probability of terminating
     probabilities: sparse.csr_array  # from pairs to successors, with terminations left out
     truncates: bool
@@ -66,7 +69,7 @@ class Transitions:
         firsts = (np.cumsum(counts) - counts)[counts > 0]
 
         def by_pair(combine: np.ufunc, parts: np.ndarray, dtype: type = float) -> np.ndarray:
-            combined = np.zeros(len(counts), dtype)
+            combined = np.zeros((len(counts), *parts.shape[1:]), dtype)
             combined[counts > 0] = combine.reduceat(parts, firsts, dtype=dtype)
             return combined
 
@@ -74,13 +77,16 @@ class Transitions:
         columns = successors.add(steps.states[going])
         bounds = np.append(0, np.cumsum(by_pair(np.add, going, int)))
         shape = len(counts), len(successors)
-        probabilities = sparse.csr_array((weights[going], columns, bounds), shape)
+        onward = weights * (discount or 1) ** (steps.durations - 1) if discount < 1 else weights
+        probabilities = sparse.csr_array((onward[going], columns, bounds), shape)
         probabilities.sum_duplicates()
         return cls(
             counts=counts,
             rewards=by_pair(np.add, weights * steps.rewards),
             lowest=by_pair(np.fmin, possible),
             highest=by_pair(np.fmax, possible),
+            durations=by_pair(np.add, weights * steps.durations),
+            metrics=by_pair(np.add, weights[:, None] * steps.metrics),
             ends=by_pair(np.add, weights * steps.terminated),
             probabilities=probabilities,
             truncates=bool((steps.truncated & going).any()),
@@ -92,16 +98,35 @@ class Transitions:
         """The pairs of several parts as one table. Successors past this number are dropped."""
         for part in parts:
             part.probabilities.resize((part.counts.size, successors))
-        tables = {
-            name: np.concatenate([getattr(part, name) for part in parts]).reshape(-1, actions)
-            for name in ("counts", "rewards", "lowest", "highest", "ends")
-        }
+        tables, states = {}, sum(part.counts.size for part in parts) // actions
+        for name in ("counts", "rewards", "lowest", "highest", "durations", "metrics", "ends"):
+            pairs = np.concatenate([getattr(part, name) for part in parts])
+            each = pairs.shape[parts[0].counts.ndim :]
+            tables[name] = pairs.reshape(states, actions, *each)
         return cls(
             **tables,
             probabilities=sparse.csr_array(sparse.vstack([p.probabilities for p in parts], "csr")),
             truncates=any(part.truncates for part in parts),
             discount=parts[0].discount,
         )
+
+    def priced(self, prices: Float[np.ndarray, " metrics"] | None) -> "Transitions":
+        """With the metrics charged for at these prices."""
+        if prices is None:
+            return self
+        charges = self.metrics @ prices
+        # A charge is only known in the mean, so a reward that bears one is not certain.
+        return replace(self, rewards=self.rewards - charges, lowest=self.lowest - abs(charges))
+
+    @cached_property
+    def timed(self) -> bool:
+        return not np.allclose(self.durations[self.allowed], 1, _ROUNDING)
+
+    @property
+    def endless(self) -> bool:
+        """Whether adding c to all values adds discount × c to all their backups."""
+        goes_on = (self.restart is not None and self.restart.any()) or not self.ends.any()
+        return bool(goes_on and not (self.timed and self.discount < 1))
 
     def backup(self, values: Float[np.ndarray, " successors"]) -> ByPair:
         """The Bellman backup E[r + γ V(s')], given V from a table or any approximator."""

@@ -15,7 +15,6 @@ _LARGEST_ERROR = 30.0
 _HIGHEST = 50
 # The range of the targets narrows this many times as slowly as their units move.
 _LINGERING = 3
-_DEPTH = 2
 _TINY = 1e-12
 
 
@@ -30,6 +29,7 @@ class Critic(NamedTuple):
     scale: Any
     unit: Any  # None on a linear scale
     reach: Any  # the lowest and the highest of recent targets
+    floor: Any
 
     @classmethod
     def new(cls, network: Network, unit: Any) -> Self:
@@ -39,17 +39,12 @@ class Critic(NamedTuple):
             np.array(_TINY, np.float32),
             unit,
             np.zeros(2, np.float32),
+            np.zeros((), np.float32),
         )
 
     def height(self, inputs: Any) -> Any:
-        """Never above the targets, so that only rewards can raise them.
-
-        It may fall some way below them. A floor right there would invite gambles in bad states.
-        """
-        low, high = self.reach
-        floor = low - _DEPTH * (high - low)
-        floor = floor if self.unit is None else floor.clip(min=-_HIGHEST)
-        return (self.level + self.scale * self.network(inputs)[0]).clip(floor, high)
+        """Never above the targets, so that only rewards can raise them; nor below the floor."""
+        return (self.level + self.scale * self.network(inputs)[0]).clip(self.floor, self.reach[1])
 
     def value(self, height: Any) -> Any:
         return height if self.unit is None else self.unit * namespace(height).sinh(height)
@@ -62,8 +57,12 @@ class Critic(NamedTuple):
         rise = _LARGEST_ERROR * xp.arcsinh(change / (_LARGEST_ERROR * self.unit * xp.cosh(height)))
         return rise / jax.lax.stop_gradient(xp.sqrt((rise**2).mean()).clip(min=1))
 
-    def following(self, targets: Any, pace: Any) -> Self:
-        """The same heights, in units moved this share of the way to the targets' (PopArt)."""
+    def following(self, targets: Any, pace: Any, depth: float) -> Self:
+        """The same heights, in units moved this share of the way to the targets' (PopArt).
+
+        The floor lies `depth` times their range below them. At 0 it invites gambles in bad states,
+        but any deeper, values can run away by themselves on experience that is replayed.
+        """
         level = self.level + pace * (targets.mean() - self.level)
         scale = self.scale + pace * (targets.std() + _TINY * (1 + abs(level)) - self.scale)
         hidden, output, direct = self.network
@@ -73,9 +72,11 @@ class Critic(NamedTuple):
         reach = self.reach + jnp.where(
             (seen - self.reach) * np.array([-1, 1]) > 0, 1, pace / _LINGERING
         ) * (seen - self.reach)
-        reach = reach if self.unit is None else reach.clip(-_HIGHEST, _HIGHEST)
-        return self._replace(network=network, level=level, scale=scale, reach=reach)
+        ends = jnp.append(reach, reach[0] - depth * (reach[1] - reach[0]))
+        ends = ends if self.unit is None else ends.clip(-_HIGHEST, _HIGHEST)
+        return type(self)(network, level, scale, self.unit, ends[:2], ends[2])
 
     def centred(self) -> Self:
         """For relative values, which may have any level: float32 resolves them best near 0."""
-        return self._replace(level=0 * self.level, reach=self.reach - self.level)
+        level = self.level
+        return self._replace(level=0 * level, reach=self.reach - level, floor=self.floor - level)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ..arrays import namespace
+from .network import Network
 
 # A feature is read on a logarithmic scale if its large values are this many times its small ones.
 # The ratio is 6 for a normal variable, and 10 for an exponential one.
@@ -37,11 +38,15 @@ class Encoding(NamedTuple):
         pairs = np.reshape(_indicators(sample, effects), (-1, 2))
         marks = pairs[:, 0].astype(np.int32), pairs[:, 1].astype(np.float32)
         encoding = cls(0.0, 1.0, units if units.any() else None, *marks, np.float32(2))
-        warped = encoding.warped(sample.T)
-        scale = np.where(np.ptp(warped, 1) > 0, warped.std(1), abs(warped[:, 0]) + 1)
-        return encoding._replace(
-            centre=warped.mean(1).astype(np.float32), scale=scale.astype(np.float32)
-        )
+        centre, scale, *_ = cls.standardising(encoding.warped(sample.T).T)
+        return encoding._replace(centre=centre, scale=scale)
+
+    @classmethod
+    def standardising(cls, sample: np.ndarray) -> Self:
+        """One that does no more to features like these rows."""
+        scale = np.where(np.ptp(sample, 0) > 0, sample.std(0), abs(sample[0]) + 1)
+        moments = sample.mean(0).astype(np.float32), scale.astype(np.float32)
+        return cls(*moments, None, np.zeros(0, np.int32), np.zeros(0, np.float32), np.float32(2))
 
     @property
     def size(self) -> int:
@@ -71,6 +76,23 @@ class Encoding(NamedTuple):
         varies = spread > _RESOLUTION * abs(mean) + _TINY
         scale = self.scale + pace * varies * (spread - self.scale)
         return self._replace(centre=self.centre + pace * (mean - self.centre), scale=scale)
+
+
+class Actor(NamedTuple):
+    """From inputs to a head's outputs."""
+
+    encoding: Encoding
+    network: Network
+    # In standard units, a more unusual input is read as this one. Without twins, a network learns
+    # too little out there to be trusted: it might leave a long queue unserved for ever.
+    furthest: Any = None
+
+    def __call__(self, inputs: Any) -> Any:
+        return self.network(self.read(inputs))
+
+    def read(self, inputs: Any) -> Any:
+        encoded = self.encoding(inputs)
+        return encoded if self.furthest is None else encoded.clip(-self.furthest, self.furthest)
 
 
 def _unit(values: np.ndarray) -> float:

@@ -17,7 +17,7 @@ from ..arrays import cut, namespace
 from ..spaces import LARGEST_WHOLE, Choice, Interval, Space
 
 # The logit of a forbidden action. It is finite, so that 0 × logit is 0.
-_FORBIDDEN = -1e30
+FORBIDDEN = -1e30
 # Up to this many options, a matrix product sums probabilities sooner than a running sum does.
 _FEW_OPTIONS = 32
 _BARRIER, _BARRIER_POWER = 0.04, 0.6
@@ -29,7 +29,7 @@ class HeadSettings:
 
     most_listed: int = 32  # whole numbers with more values are drawn as real ones, and rounded
     mean_scale: float = 0.3  # how far a unit of output moves a mean, where the ends are ±1
-    deviation: float = 0.4  # of a normal law, at a heat of 1
+    deviation: float = 0.4  # of a normal law, at an exploration scale of 1
     least_deviation: float = 0.3  # of one that is rounded, as a share of the step between numbers
     stretch: float = 2.0  # where an end is infinite, a choice x stands for sinh(stretch × x)
     least_peaked: int = 4  # from so many options on, a softmax has a peak
@@ -62,7 +62,7 @@ class Categorical:
         size, options, _ = self.values.shape
         return size * (options + 2 * (options >= self.settings.least_peaked))
 
-    def law(self, outputs: Any, allowed: Any, heat: Any) -> Any:
+    def law(self, outputs: Any, allowed: Any, scale: Any) -> Any:
         """The logarithms of the probabilities."""
         xp, settings, (size, options, _) = namespace(outputs), self.settings, self.values.shape
         logits = outputs.reshape(size, self.outputs // size, -1)
@@ -73,7 +73,7 @@ class Categorical:
             logits = settings.own_logit * own - settings.peak_power * xp.log(
                 1 + precision * offsets**2
             )
-        logits = xp.where(self.mask(allowed), logits, _FORBIDDEN)
+        logits = xp.where(self.mask(allowed), logits, FORBIDDEN)
         highest = logits.max(1, keepdims=True)
         logits -= highest if xp is np else jax.lax.stop_gradient(highest)
         return logits - xp.log(xp.exp(logits).sum(1, keepdims=True))
@@ -94,7 +94,7 @@ class Categorical:
             below = np.tri(options, k=-1, dtype=np.float32) @ probabilities
         else:
             below = probabilities.cumsum(1) - probabilities
-        reached = (law > _FORBIDDEN / 2) & (below <= noise[:, None] + 0.5)
+        reached = (law > FORBIDDEN / 2) & (below <= noise[:, None] + 0.5)
         return (_places(options) * reached).max(1)
 
     def mode(self, law: Any) -> Any:
@@ -111,11 +111,14 @@ class Categorical:
         It keeps an option's probability in inverse proportion to its loss. Under an entropy bonus
         that falls exponentially, and an option that looked bad early is never tried again.
         """
-        allowed = law > _FORBIDDEN / 2
+        allowed = law > FORBIDDEN / 2
         return temperature * (namespace(law).where(allowed, law, 0).sum(1) / allowed.sum(1)).sum(0)
 
     def action(self, choice: Any, allowed: Any) -> Any:
         return choice + self.values[:, 0]
+
+    def choice(self, action: Any, allowed: Any) -> Any:
+        return action - self.values[:, 0]
 
     def code(self, choice: Any) -> Any:
         taken = choice[:, None] == _places(self.values.shape[1])
@@ -129,7 +132,7 @@ class NormalLaw(NamedTuple):
 
 @dataclass(frozen=True)
 class Normal:
-    """Choices in units where the allowed ends are ±1. The heat sets their deviation."""
+    """Choices in units where the allowed ends are ±1. Exploration sets their deviation."""
 
     space: Interval
     settings: HeadSettings
@@ -138,9 +141,9 @@ class Normal:
     def outputs(self) -> int:
         return self.space.size
 
-    def law(self, outputs: Any, allowed: Any, heat: Any) -> NormalLaw:
+    def law(self, outputs: Any, allowed: Any, scale: Any) -> NormalLaw:
         xp, settings = namespace(outputs, allowed), self.settings
-        deviation = settings.deviation * heat
+        deviation = settings.deviation * scale
         if self.space.whole:
             low, high = _ends(self.space, allowed)
             step = xp.where(self._bounded, 2 / (high - low + 1), 1 / settings.stretch)
@@ -157,31 +160,44 @@ class Normal:
         return law.mean
 
     def log_probability(self, law: NormalLaw, choice: Any) -> Any:
-        """Up to a term in the deviation, which is not learned."""
-        return -0.5 * (((choice - law.mean) / law.deviation) ** 2).sum(0)
+        """Up to a constant."""
+        squares = ((choice - law.mean) / law.deviation) ** 2
+        return -(squares / 2 + namespace(squares).log(law.deviation)).sum(0)
 
     def bonus(self, law: NormalLaw, temperature: Any) -> Any:
         """Pulls on the mean where no choice would tell it to come back.
 
         A strong one acts past an end, and a weak one wherever the model itself clips the action.
         """
-        weak = temperature * (law.deviation / self.settings.deviation) ** 2 * law.mean**2
+        scale = jax.lax.stop_gradient(law.deviation) / self.settings.deviation
+        weak = temperature * scale**2 * law.mean**2
         return -((law.mean - self.code(law.mean)) ** 2 + weak).sum(0)
 
     def action(self, choice: Any, allowed: Any) -> Any:
         xp, (low, high) = namespace(choice, allowed), _ends(self.space, allowed)
-        margin = self.space.whole / 2  # so that rounding gives the ends their full share
-        first, last = (xp.where(self._bounded, end, 0) for end in (low - margin, high + margin))
+        first, last = self._span(low, high)
         action = first + (last - first) * (choice + 1) / 2
         if not self._bounded.all():
             far = xp.clip(0.0, low, high) + xp.sinh(self.settings.stretch * self.code(choice))
             action = xp.where(self._bounded, action, far)
         return xp.clip(xp.round(action) if self.space.whole else action, low, high)
 
+    def choice(self, action: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+        low, high = _ends(self.space, allowed)
+        first, last = self._span(low, high)
+        near = (2 * action - first - last) / np.where(last > first, last - first, np.inf)
+        far = np.arcsinh(action - np.clip(0.0, low, high)) / self.settings.stretch
+        return np.where(self._bounded, near, far)
+
     def code(self, choice: Any) -> Any:
         furthest = math.asinh(LARGEST_WHOLE / 2) / self.settings.stretch
         reach = np.where(self._bounded, 1, furthest).astype(np.float32)
         return choice.clip(-reach, reach)
+
+    def _span(self, low: Any, high: Any) -> list[Any]:
+        """The actions for choices of ±1. Rounding then gives the ends their full share."""
+        margin, where = self.space.whole / 2, namespace(low).where
+        return [where(self._bounded, end, 0) for end in (low - margin, high + margin)]
 
     @cached_property
     def _bounded(self) -> np.ndarray:
@@ -207,6 +223,10 @@ class Head:
         return [(Categorical if listed(leaf) else Normal)(leaf, self.settings) for leaf in leaves]
 
     @property
+    def size(self) -> int:
+        return self.space.size
+
+    @property
     def outputs(self) -> int:
         return sum(part.outputs for part in self.parts)
 
@@ -214,10 +234,14 @@ class Head:
     def code_size(self) -> int:
         return len(self.code(np.zeros((self.space.size, 1))))
 
-    def law(self, outputs: Any, allowed: Any, heat: Any = 1.0) -> list[Any]:
+    def law(self, outputs: Any, allowed: Any, deviations: Any) -> list[Any]:
+        """`deviations` is a column: for each number, the exploration scale of a normal law."""
         pieces = cut(outputs, [part.outputs for part in self.parts])
-        given = zip(self.parts, pieces, self.rows(allowed), strict=True)
-        return [part.law(piece, rows, heat) for part, piece, rows in given]
+        return self._each("law", pieces, self._rows(allowed), self._numbers(deviations))
+
+    def probabilities(self, law: list[Any]) -> Any:
+        """Of a single choice's options."""
+        return namespace(law[0]).exp(law[0][0])
 
     def noise(self, uniforms: Any) -> Any:
         """What `sample` needs. Its negative is as likely."""
@@ -238,8 +262,13 @@ class Head:
 
     def action(self, choice: Any, allowed: Any) -> Any:
         """A batch of actions, with the batch first."""
-        flat = self._joined("action", self._numbers(choice), self.rows(allowed)).T
+        flat = self._joined("action", self._numbers(choice), self._rows(allowed)).T
         return (flat.astype(int) if self.space.whole else flat).reshape(-1, *self.space.shape)
+
+    def choice(self, actions: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+        """The inverse of `action`."""
+        numbers = self._numbers(actions.reshape(len(actions), -1).T)
+        return self._joined("choice", numbers, self._rows(allowed))
 
     def code(self, choice: Any) -> Any:
         """A choice as a vector, for a policy's memory."""
@@ -256,13 +285,13 @@ class Head:
     def _numbers(self, choice: Any) -> list[Any]:
         return cut(choice, [part.space.size for part in self.parts])
 
-    def rows(self, allowed: Any) -> list[Any]:
+    def _rows(self, allowed: Any) -> list[Any]:
         return cut(allowed, [part.space.width for part in self.parts], 1)
 
 
-def barrier(heat: Any) -> Any:
+def barrier(exploration: Any) -> Any:
     """The temperature of the bonus, in deviations of an advantage."""
-    return _BARRIER * heat**_BARRIER_POWER
+    return _BARRIER * exploration**_BARRIER_POWER
 
 
 def _places(options: int) -> np.ndarray:

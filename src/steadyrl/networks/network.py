@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ..arrays import namespace
+from ..errors import SteadyError, require_count
 
 # Hidden units start a little above unit variance, and the outputs near 0.
 _HIDDEN_SPREAD, _OUTPUT_SPREAD = 1.2, 0.01
@@ -38,6 +39,19 @@ class Network(NamedTuple):
             units = namespace(units).where(units > 0, units, 0)
         return self.output @ units + self.direct @ inputs
 
+    def on_last(self, count: int) -> "Network":
+        """The network of the last so many inputs, with the others at 0."""
+        first, *rest = *self.hidden, self.output
+        *hidden, output = first[:, -count:], *rest
+        return Network(tuple(hidden), output, self.direct[:, -count:])
+
     @property
     def size(self) -> int:
         return sum(weights.size for weights in (*self.hidden, self.output, self.direct))
+
+
+def require_widths(hidden: Any) -> None:
+    if not isinstance(hidden, tuple):
+        raise SteadyError(f"hidden must be a tuple, such as (64, 64), not {hidden!r}.")
+    for width in hidden:
+        require_count("Each of hidden", width)

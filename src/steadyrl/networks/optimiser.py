@@ -1,7 +1,7 @@
 """Orthogonalised steps, with a gain for each layer that adapts by stochastic meta-descent.
 
 With g a layer's gradient and m its momentum, the direction d is m with all its singular values set
-to about 1, as in Muon. Then
+to about 1, as in Muon, times the size of m beside its usual size. Then
 
     ln γ += μ cos(g, v);   θ += γ d;   v ← λv + γ d
 
@@ -19,6 +19,9 @@ _MOMENTUM, _TRACE = 0.9, 0.99
 _POLYNOMIAL, _ROUNDS = (3.4445, -4.775, 2.0315), 5
 # At a gain of 1, each weight moves by about this much.
 _STEP = 0.2
+# A step is as many times as long as the momentum is beside its usual size, up to this. Steps of one
+# length would follow the median gradient, and so underweight a rare, costly event.
+_USUAL_PACE, _LONGEST = 0.02, 5.0
 # Added to a norm. The squares of numbers much below it would vanish in float32.
 _TINY = 1e-12
 
@@ -38,6 +41,7 @@ class Optimiser(NamedTuple):
     momentum: Any
     gains: Any  # γ
     sensitivity: Any  # v
+    usual: Any  # the running mean of the momentum's norm
 
     @classmethod
     def new(cls, network: Any, gains: Gains) -> Self:
@@ -45,7 +49,7 @@ class Optimiser(NamedTuple):
             jax.tree.map(np.zeros_like, network),
             np.float32(min(gains.first, gains.most)),
         )
-        return cls(zeros, jax.tree.map(lambda _: first, network), zeros)
+        return cls(zeros, jax.tree.map(lambda _: first, network), zeros, jax.tree.map(lambda _: np.float32(0), network))
 
     def climb(self, network: Any, slopes: Any, limits: Gains, share: Any) -> tuple[Any, Self]:
         """The network after this `share` of a step up its slopes, and the next state."""
@@ -53,17 +57,18 @@ class Optimiser(NamedTuple):
         slopes = jax.tree.leaves(slopes)
 
         def climbed(
-            layer: Any, slope: Any, momentum: Any, gain: Any, trace: Any
+            layer: Any, slope: Any, momentum: Any, gain: Any, trace: Any, usual: Any
         ) -> tuple[Any, ...]:
             momentum = _MOMENTUM * momentum + slope
             cosine = jnp.sum(slope * trace) / (_norm(slope) * _norm(trace) + _TINY)
             gain = jnp.clip(
                 gain * jnp.exp(limits.meta * cosine), jnp.minimum(gain, limits.least), limits.most
             )
-            step = (
-                gain * _STEP * max(layer.shape) ** 0.5 * _orthogonal(slope + _MOMENTUM * momentum)
-            )
-            return layer + share * step, momentum, gain, _TRACE * trace + step
+            size = _norm(ahead := slope + _MOMENTUM * momentum)
+            usual = jnp.where(usual > 0, usual + _USUAL_PACE * (size - usual), size)
+            length = gain * _STEP * max(layer.shape) ** 0.5 * (size / (usual + _TINY)).clip(max=_LONGEST)
+            step = length * _orthogonal(ahead / (size + _TINY))
+            return layer + share * step, momentum, gain, _TRACE * trace + step, usual
 
         found = map(climbed, layers, slopes, *map(jax.tree.leaves, self))
         network, *state = map(structure.unflatten, zip(*found, strict=True))
@@ -71,9 +76,9 @@ class Optimiser(NamedTuple):
 
 
 def _orthogonal(matrix: Any) -> Any:
+    """Of a matrix whose norm is 1."""
     if len(matrix) > matrix.shape[1]:
         return _orthogonal(matrix.T).T
-    matrix /= _norm(matrix) + _TINY
     a, b, c = _POLYNOMIAL
     for _ in range(_ROUNDS * (len(matrix) > 1)):
         gram = matrix @ matrix.T

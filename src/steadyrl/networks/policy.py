@@ -1,16 +1,19 @@
-"""A policy that is a network."""
+"""Policies that are networks."""
 
+from abc import abstractmethod
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import jax
 import numpy as np
 from jax.tree_util import register_dataclass
 
 from ..arrays import is_traced, namespace
 from ..errors import SteadyError
 from ..policy import Observer, Policy, View
-from .experience import Actor, Interface
+from .encoding import Actor
+from .experience import Interface
 from .heads import Head, HeadSettings
 from .memory import Memory
 
@@ -18,22 +21,17 @@ _SECONDS_PER_WEIGHT = 4e-11
 _STATIC = {"static": True}
 
 
-@register_dataclass
-@dataclass(frozen=True, eq=False)
 class NetworkPolicy(Policy):
-    """Takes the likeliest action of its actor."""
+    """Draws from the law that its network gives, or takes the likeliest action."""
 
-    observer: Observer  # pyright: ignore[reportIncompatibleVariableOverride]
-    actor: Actor
-    features: int = field(metadata=_STATIC)
-    memory: Memory | None = field(metadata=_STATIC)
-    settings: HeadSettings = field(metadata=_STATIC)
+    stochastic = True
 
-    @cached_property
-    def interface(self) -> Interface:
-        spec = self.observer.spec
-        head = Head(spec.actions, self.settings)
-        return Interface(spec.objective, head, self.features, self.memory)
+    @property
+    @abstractmethod
+    def interface(self) -> Interface: ...
+
+    @abstractmethod
+    def law(self, inputs: Any, allowed: Any) -> Any: ...
 
     @property
     def traceable(self) -> bool:
@@ -41,25 +39,35 @@ class NetworkPolicy(Policy):
 
     @property
     def cost(self) -> float:
-        return _SECONDS_PER_WEIGHT * self.actor.network.size
+        weights = jax.tree.leaves(self.network)  # type: ignore[attr-defined]
+        return _SECONDS_PER_WEIGHT * sum(getattr(array, "size", 0) for array in weights)
 
     def initial_memory(self, count: int = 1) -> np.ndarray:
         return np.zeros((count, self.interface.memory_size))
 
     def decide(self, view: View, memory: Any, time: Any, rng: Any) -> tuple[Any, Any]:
-        return self.drawn(view, memory, time, None, 1.0)
-
-    def drawn(self, view: View, memory: Any, time: Any, rng: Any, heat: Any) -> tuple[Any, Any]:
-        """`decide`, by sampling at this heat if there is an `rng`."""
-        head, readings = self.interface.head, self.readings(view, memory, time)
-        law = head.law(self.actor(readings), view.allowed, heat)
-        if rng is None:
+        head, inputs = self.interface.head, self.network_inputs(view, memory, time)
+        law = self.law(inputs, view.allowed)
+        if rng is None or not self.stochastic:
             choice = head.mode(law)
         else:
-            choice = head.sample(law, head.noise(rng.random((len(memory), head.space.size)).T))
-        return head.action(choice, view.allowed), self.interface.remember(memory, readings, choice)
+            choice = head.sample(law, head.noise(rng.random((len(memory), head.size)).T))
+        return head.action(choice, view.allowed), self.interface.remember(memory, inputs, choice)
 
-    def readings(self, view: View, memory: Any, time: Any) -> Any:
+    def probabilities(
+        self, observations: Any, time: int | None = None, *, memory: Any = None, allowed: Any = None
+    ) -> np.ndarray:
+        """The chance of each action, one row for each observation; by default with no memories."""
+        if not self.observer.spec.num_actions:
+            raise SteadyError("Only a single choice has a list of probabilities. Use `act`.")
+        return self.probabilities_in(self._view(observations, allowed), memory, time)
+
+    def probabilities_in(self, view: View, memory: Any = None, time: Any = None) -> np.ndarray:
+        memory = self.initial_memory(len(view.features)) if memory is None else memory
+        law = self.law(self.network_inputs(view, memory, time), view.allowed)
+        return self.interface.head.probabilities(law).T
+
+    def network_inputs(self, view: View, memory: Any, time: Any) -> Any:
         objective = self.interface.objective
         if objective.staged and not (is_traced(time) or time in range(objective.stages)):
             raise SteadyError(
@@ -67,27 +75,37 @@ class NetworkPolicy(Policy):
                 f"{objective.stages}, not {time!r}."
             )
         stages = namespace(view.features).full(len(memory), time if objective.staged else 0)
-        return self.interface.readings(view.features, memory, stages)
+        return self.interface.inputs(view.features, memory, stages)
 
 
 @register_dataclass
 @dataclass(frozen=True, eq=False)
-class Exploring(Policy):
-    """A network's policy as it acts in training."""
+class ActorPolicy(NetworkPolicy):
+    """The default methods' policy. It samples as it did at the end of its training."""
 
-    policy: NetworkPolicy
-    heat: Any
+    observer: Observer  # pyright: ignore[reportIncompatibleVariableOverride]
+    actor: Actor
+    deviations: Any
+    features: int = field(metadata=_STATIC)
+    memory: Memory | None = field(metadata=_STATIC)
+    settings: HeadSettings = field(metadata=_STATIC)
+
+    @classmethod
+    def of(
+        cls, observer: Observer, interface: Interface, actor: Actor, deviations: Any, *others: Any
+    ) -> Any:
+        settings = interface.features, interface.memory, interface.head.settings
+        return cls(observer, actor, deviations, *settings, *others)
+
+    @cached_property
+    def interface(self) -> Interface:  # pyright: ignore[reportIncompatibleMethodOverride]
+        spec = self.observer.spec
+        head = Head(spec.actions, self.settings)
+        return Interface(spec.objective, head, self.features, self.memory)
 
     @property
-    def observer(self) -> Observer:  # pyright: ignore[reportIncompatibleVariableOverride]
-        return self.policy.observer
+    def network(self) -> Any:
+        return self.actor.network
 
-    @property
-    def traceable(self) -> bool:
-        return self.policy.traceable
-
-    def initial_memory(self, count: int = 1) -> np.ndarray:
-        return self.policy.initial_memory(count)
-
-    def decide(self, view: View, memory: Any, time: Any, rng: Any) -> tuple[Any, Any]:
-        return self.policy.drawn(view, memory, time, rng, self.heat)
+    def law(self, inputs: Any, allowed: Any) -> Any:
+        return self.interface.head.law(self.actor(inputs), allowed, self.deviations)

@@ -6,21 +6,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..approximation.scaling import Frame
-from ..jobs.job import Job
-from ..networks.experience import Interface
-from ..networks.heads import Head
+from ..jobs.job import Budget, Job
+from ..mdp.listing import given_listing
+from ..networks.experience import Collector, Interface
 from ..networks.pilot import Pilot
 from ..simulation.compiled import CompiledSimulator
 from .exact import Exact
 from .grid import MOST_ACTIONS, Grid, on_grid
 from .job import Plan, Planner, recasts
 from .lavier.listed_outcomes import solved
-from .lavier.listing import few_states
+from .lavier.listing import few_states, plan_listed
 from .lavier.planner import Lavier
 from .lavier.rare import RareSeeds
 from .lavier.sizes import BudgetAllocation
 from .measuring import require_room
-from .paired.planner import PairedGradient, random_steps
+from .paired.planner import PairedGradient, run_pilot
 from .selection import Verdict, enter
 
 # Anchors cover this many independent features, and every one of this many actions is tried there.
@@ -34,12 +34,12 @@ _STOPS = 30
 
 class State(NamedTuple):
     methods: tuple[Planner, ...]  # the one at work comes first
-    state: Any  # its own
-    finished: tuple[Plan, ...] = ()
+    states: tuple[Any, ...]  # their own
+    finished: Plan | None = None  # that of a race's first method
 
     @property
     def policy(self) -> Any:
-        return self.finished[0].policy if self.finished else self.state and self.state.policy
+        return (self.finished or self.states[0]).policy
 
 
 @dataclass(frozen=True)
@@ -48,54 +48,54 @@ class Auto(Planner):
 
     States are listed if they are few. Anchors are used where they can cover the states, and a
     network everywhere else. The result's `method` is the one that made its policy.
-    docs/planning.md gives the rules, and the measurements behind them.
+    docs/planning.md gives the rules, and docs/planning-results.md the measurements behind them.
     """
 
     interval = PairedGradient.interval
+    semi_markov = True
 
     def step(self, job: Job, state: State | None) -> State | Plan:
         if state is None:
             return _chosen(job)
         method, *waiting = state.methods
-        own = method.init(job) if state.state is None else None
-        own = method.step(job, state.state) if own is None else own
+        own = method.step(job, state.states[0])
         if not isinstance(own, Plan):
-            return state._replace(state=own)
-        plans = *state.finished, replace(own, method=method)
+            return state._replace(states=(own, *state.states[1:]))
+        plan = replace(own, method=method)
         if waiting:
-            return State(tuple(waiting), None, plans)
-        return _winner(job, plans[0], plans[1]) if state.finished else plans[0]
+            return State(tuple(waiting), state.states[1:], self.stored(plan))
+        return _winner(job, state.finished, plan) if state.finished else plan
 
     def is_milestone(self, state: Any) -> bool:
-        return state.state is None or state.methods[0].is_milestone(state.state)
+        return state.methods[0].is_milestone(state.states[0])
 
 
 def _chosen(job: Job) -> State | Plan:
-    simulator, spec, gradient = job.simulator, job.simulator.spec, State((PairedGradient(),), None)
+    """The rules of docs/planning.md, in their order."""
+    simulator, spec, gradient = job.simulator, job.simulator.spec, PairedGradient()
+    if mdp := given_listing(simulator):
+        return replace(solved(job, mdp), method=Exact())
     if spec.hidden_state is not False or Grid(spec.actions, 0).size > MOST_ACTIONS:
-        return gradient
+        return State((gradient,), (gradient.init(job),))
     require_room(job)
     job.report("exploring")
-    pilot, listed = random_steps(job), on_grid(job)
-    mdp = few_states(listed, pilot.steps.states, BudgetAllocation.of(job))
-    if mdp and not _aliased(listed, mdp.states):
-        return (
-            replace(solved(listed, mdp), method=Exact())
-            if spec.has_outcomes
-            else State((Lavier(),), None)
-        )
-    if recasts(
-        job.model
-    ):  # beliefs lie in the hull of few corners, however many features they have
-        return State((Lavier(),), None)
-    if mdp or not (spec.num_actions and _suits_anchors(job, pilot)):
-        return gradient
-    unlimited = job.budget.calls is None and job.budget.seconds is None
-    if not (unlimited and isinstance(simulator, CompiledSimulator)) or _has_stops(pilot):
-        return State((Lavier(),), None)
-    if len(RareSeeds.find(job, pilot.steps.states).seeds):
-        return State((Lavier(),), None)
-    return State((PairedGradient(), Lavier(effort=_RACING_EFFORT)), None)
+    pilot, listed, allocation = run_pilot(job), on_grid(job), BudgetAllocation.of(job)
+    mdp = few_states(listed, pilot.steps.states, allocation)
+    aliased = mdp and _aliased(listed, mdp.states)
+    if mdp and not aliased and spec.has_outcomes:
+        return replace(solved(listed, mdp), method=Exact())
+    # Beliefs lie in the hull of few corners, however many features they have.
+    if not recasts(job.model) and (aliased or not (mdp or _suits_anchors(job, pilot))):
+        return State((gradient,), (gradient.init(job, pilot),))
+    rare = RareSeeds.find(listed, pilot.steps.states)
+    if plan := mdp and plan_listed(listed, mdp, rare, allocation):
+        return replace(plan, method=Lavier())
+    unlimited = job.budget == Budget() and job.prices is None
+    quick = unlimited and isinstance(simulator, CompiledSimulator) and spec.num_actions
+    if not quick or len(rare.seeds) or _has_stops(pilot):
+        return State((Lavier(),), (Lavier().beginning(listed, rare),))
+    lavier = Lavier(effort=_RACING_EFFORT)
+    return State((gradient, lavier), (gradient.init(job, pilot), lavier.beginning(job, rare)))
 
 
 def _aliased(job: Job, states: np.ndarray) -> bool:
@@ -108,12 +108,13 @@ def _suits_anchors(job: Job, pilot: Pilot) -> bool:
     """Whether features are few, and distances between them mean something as they are."""
     spec, simulator = job.simulator.spec, job.simulator
     hides = spec.observes and simulator.layout != simulator.observer.layout
-    interface = Interface(spec.objective, Head(spec.actions), pilot.features.shape[1], None)
-    encoding = pilot.encoding(interface)
-    plain = encoding.units is None and not encoding.levels.any()
-    plain &= pilot.value_unit(interface) is None
+    interface = Interface.of(spec, pilot.features.shape[1])
+    scales = pilot.scales(Collector(simulator, simulator.observer, interface))
+    plain = (
+        scales.inputs.units is None and not scales.inputs.levels.any() and scales.value_unit is None
+    )
     few = Frame.of(pilot.features, pilot.features).axes.shape[1] <= _MOST_DIMENSIONS
-    few &= spec.num_actions <= _MOST_ACTIONS and spec.objective.stages <= _MOST_STAGES
+    few &= 0 < spec.num_actions <= _MOST_ACTIONS and spec.objective.stages <= _MOST_STAGES
     return few and plain and not hides
 
 

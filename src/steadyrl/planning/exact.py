@@ -6,7 +6,7 @@ import numpy as np
 
 from ..errors import SteadyError
 from ..jobs.job import Job
-from ..mdp.listing import count_outcomes, find_starts, list_states
+from ..mdp.listing import count_outcomes, find_starts, given_listing, list_states
 from ..mdp.tabular import tables_kept
 from ..simulation.noise import draw_seeds
 from .grid import on_grid
@@ -35,6 +35,8 @@ class Exact(Planner):
 
     gigabytes: float = 2.0
 
+    semi_markov = True
+
     def step(self, job: Job, state: None) -> Plan:
         job = on_grid(job)
         simulator, spec = job.simulator, job.simulator.spec
@@ -43,6 +45,8 @@ class Exact(Planner):
                 f"Exact planning needs {spec.name}.outcomes(state, action), which lists every "
                 "result with its probability. Add it, or use the default method, which samples."
             )
+        if mdp := given_listing(simulator):
+            return solved(job, mdp)
         starts = find_starts(simulator, _START_DRAWS, job.rng(0))
         others = starts.states
         if spec.has_sampler:

@@ -1,7 +1,6 @@
 """Any small action space as a list of actions, for the planners that try every one."""
 
 import math
-from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -141,6 +140,14 @@ class GridSimulator(Simulator):
     def calls(self) -> int:  # pyright: ignore[reportIncompatibleVariableOverride]
         return self._own.calls
 
+    @property
+    def timed(self) -> bool:  # pyright: ignore[reportIncompatibleVariableOverride]
+        return self._own.timed
+
+    @property
+    def metric_names(self) -> tuple[str, ...]:
+        return self._own.metric_names
+
     def clock(self) -> float:
         return self._own.clock()
 
@@ -197,6 +204,10 @@ class GridPolicy(GreedyPolicy):
     def cost(self) -> float:
         return self.planned.cost
 
+    @property
+    def listed_observations(self) -> Rows | None:
+        return self.planned.listed_observations
+
     def for_rollouts(self) -> Policy | None:
         planned = self.planned.for_rollouts()
         return planned and GridPolicy(planned)
@@ -233,9 +244,7 @@ def on_grid(job: Job, points: int = 0) -> Job:
             f"{spec.name} has {spec.actions}, and this method tries at most {MOST_ACTIONS:,} "
             "actions one by one. Use the default method."
         )
-    listed = copy(job)
-    listed.environment = GridSimulator(job.simulator, points)
-    return listed
+    return job.but(environment=GridSimulator(job.simulator, points), start=None)
 
 
 def off_grid(policy: Any) -> Any:

@@ -1,6 +1,7 @@
 """What a planner is, and what it hands back."""
 
-from dataclasses import dataclass, fields
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -51,8 +52,11 @@ class Plan:
     history: tuple[Round, ...]
     stopped: str  # why planning ended, in words
     method: Any = None  # the planner that made the policy, where that is not the one asked for
-    value: Estimate | None = None  # only from an exact calculation
+    value: Estimate | None = None  # from an exact calculation, or one that confirmed limits
     bound: float | None = None  # Theorem 1's bound on the loss, only where its assumptions hold
+    prices: dict[str, float] = field(default_factory=dict)  # of limits
+    # Plans again for a job with other prices, at a fraction of the cost. No checkpoint holds it.
+    replan: Callable[[Job], "Plan"] | None = None
 
 
 @dataclass(frozen=True)
@@ -72,10 +76,13 @@ class Planner(Solver):
     def is_milestone(self, state: Any) -> bool:
         return True
 
+    def stored(self, state: Any) -> Any:
+        return replace(state, replan=None) if isinstance(state, Plan) else state
+
     def restored(self, job: Job, stored: Any) -> Any:
         # A sample of calls confirms neither a value that is called exact, nor a user's functions.
         exact = isinstance(stored, Plan) and stored.value and not job.environment.fingerprint()
-        functions = any(callable(getattr(self, field.name)) for field in fields(self))
+        functions = any(callable(getattr(self, own.name)) for own in fields(self))
         return None if exact or functions else stored
 
 

@@ -1,11 +1,13 @@
 """Measuring a planned policy, with what is left of the budget."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from ..errors import SteadyError
 from ..jobs.job import Job
+from ..jobs.start import Outcome, outcome
 from ..simulation.evaluation import default_steps
 from ..simulation.intervals import Estimate
 from ..simulation.returns import episode_length, sample_returns
@@ -49,24 +51,38 @@ def _least_to_measure(job: Job) -> float:
     return 2 * CALLS_PER_STEP * length
 
 
-def measure(job: Job, found: Plan, steps: int | None) -> tuple[Estimate, Trajectory]:
-    """A plan's value on noise that planning never saw, and some of the steps that it takes."""
-    simulator, policy = job.simulator, found.policy
-    steps = steps or default_steps(simulator, policy)
+def measure(
+    job: Job, found: Plan, steps: int | None, at_most: dict[str, float]
+) -> tuple[Outcome, Trajectory]:
+    """What to hand over, by noise that planning never saw; and some of the steps that it takes."""
+    simulator, policies = job.simulator, [found.policy, *filter(None, [job.start])]
+    steps, value = steps or default_steps(simulator, *policies), found.value
+    known = (
+        value is not None and len(value.metrics) == len(simulator.metric_names) and not job.start
+    )
     affordable = job.calls_left / CALLS_PER_STEP
-    if job.budget.seconds is not None and found.value is None:
+    if job.budget.seconds is not None and not known:
         pilot = int(min(_PILOT_STEPS, affordable / 8))
         # The first try of a compiled policy may be mostly compilation.
-        rate = max(_rate(job, policy, pilot) for _ in range(1 + bool(policy.for_rollouts())))
+        rate = max(
+            _rate(job, found.policy, pilot) for _ in range(1 + bool(found.policy.for_rollouts()))
+        )
         affordable = min(job.calls_left / CALLS_PER_STEP, max(rate * job.seconds_left, pilot))
     count = int(min(_VISITS, _VISITING_SHARE * min(affordable, 4 * steps)))
-    visits = sample_steps(simulator, policy, job.seeds(7), count)
-    if found.value is not None:
-        return found.value, visits
-    steps = int(min(steps, affordable := affordable - count))
-    patience = math.floor(np.clip(affordable / max(steps, 1), 1, 16))
-    [returns] = sample_returns(simulator, [policy], job.seeds(), steps, patience=patience)
-    return Estimate.of(returns), visits
+    if value and known:
+        handed = Outcome(found.policy, value)
+    else:
+        steps = int(min(steps, affordable := (affordable - count) / len(policies)))
+        patience = math.floor(np.clip(affordable / max(steps, 1), 1, 16))
+        own, *rival = sample_returns(simulator, policies, job.seeds(), steps, patience=patience)
+        fresh = Estimate.of(own)
+        handed = Outcome(
+            found.policy, replace(value, metrics=value.metrics or fresh.metrics) if value else fresh
+        )
+        if job.start:
+            meets = all(rival[0].metrics[name].values.mean() <= at_most[name] for name in at_most)
+            handed = outcome(handed, own, job.start, rival[0], may_keep=meets)
+    return handed, sample_steps(simulator, handed.policy, job.seeds(7), count)
 
 
 def _rate(job: Job, policy: GreedyPolicy, steps: int) -> float:

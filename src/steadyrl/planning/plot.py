@@ -3,12 +3,11 @@
 from typing import Any
 
 import numpy as np
-from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from ..jobs.figure import Figure
+from ..figure import Figure, plain_text
 from ..policy import Observer
 from ..simulation.rollout import Trajectory
 
@@ -16,9 +15,8 @@ _MOST_LABELS = 12
 
 
 def plot_plan(result: Any) -> Figure:
-    # Names of states and actions are the user's text, not formulas.
-    with rc_context({"text.parse_math": False}):
-        panels = [_plot_values] * any(past.value for past in result.history)
+    with plain_text():
+        panels = [_plot_values] * (sum(bool(past.value) for past in result.history) > 1)
         panels += [_plot_norms] * any(past.extrapolation for past in result.history)
         figure = Figure(figsize=(4.4 * (len(panels) + 1), 3.8), layout="constrained")
         *others, last = figure.subplots(1, len(panels) + 1, squeeze=False)[0]

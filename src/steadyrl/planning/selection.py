@@ -48,7 +48,10 @@ def enter(job: Job, policy: Tried, steps: int, weight_left: float = WEIGHT_LEFT)
         patience=1,
         weight_left=weight_left,
     )
-    return Entry(policy, steps, returns.values)
+    charges = (
+        0 if job.prices is None else job.prices @ [own.values for own in returns.metrics.values()]
+    )
+    return Entry(policy, steps, returns.values - charges)
 
 
 class Verdict(NamedTuple):

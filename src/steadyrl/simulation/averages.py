@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from .intervals import HEAVY_TAILS, Returns, heavy_tailed
-from .rollout import Rollout
+from ..errors import SteadyError
+from .environment import Environment
+from .intervals import HEAVY_TAILS, Returns, heavy_tailed, with_metrics
+from .rollout import Rollout, Trajectory
 
 # Many lanes are quickest, and few long ones settle soonest. Each try is this much longer.
 _MANY_LANES, _LANES, _FEW_LANES, _GROWTH = 1024, 128, 32, 4
@@ -30,7 +32,7 @@ _WATCHED_COLUMNS = 512
 
 def sample_averages(
     starts: list[Callable[..., Rollout]],
-    names: list[str],
+    environment: Environment,
     seed: np.random.SeedSequence,
     steps: int,
     patience: int,
@@ -39,20 +41,22 @@ def sample_averages(
 
     Args:
         starts: one maker of rollouts for each policy.
-        names: of the parts of a state.
     """
-    found, spent = [], 0
+    found, spent, names = [], 0, environment.state_names
     for lanes, length in _sizes(steps, patience):
         [noise] = seed.spawn(1)
         cuts = np.arange(1, _BLOCKS + 1) - np.random.default_rng(noise).random(_BLOCKS)
         edges = np.append(0, cuts) / cuts[-1] * (length - _BLOCKS) + np.arange(_BLOCKS + 1)
         edges = np.rint(edges).astype(int)
-        runs = (_run(start, noise, lanes, edges, len(names)) for start in starts)
-        found, done = zip(*(_judged(*run, edges, names) for run in runs), strict=True)
+        runs = (_run(start, noise, lanes, edges, environment) for start in starts)
+        found = [[_judged(own, states, edges, names) for own in sums] for sums, states in runs]
         spent += lanes * length
-        if all(done):
+        if all(done for columns in found for _, done in columns):
             break
-    return [returns._replace(steps=spent) for returns in found]
+    return [
+        with_metrics([own._replace(steps=spent) for own, _ in columns], environment.metric_names)
+        for columns in found
+    ]
 
 
 def first_length(steps: int) -> int:
@@ -76,21 +80,48 @@ def _run(
     seed: np.random.SeedSequence,
     lanes: int,
     edges: np.ndarray,
-    width: int,
+    environment: Environment,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each lane's reward in each block, and state at each edge. Lanes may have to take turns."""
-    turns, done, columns = [], 0, _watched(width)
+    """Each lane's sums in each block, and state at each edge. Lanes may have to take turns.
+
+    The sums have a first axis: the reward, and then each metric.
+    """
+    turns, done, columns = [], 0, _watched(len(environment.state_names))
     while done < lanes:
         noise = np.random.SeedSequence(seed.entropy, spawn_key=(*seed.spawn_key, done))
-        rollout = start(noise, lanes - done, "rewards", endless=True)
+        rollout = start(noise, lanes - done, "rewards", "metrics", "durations", endless=True)
         sums, states = [], [rollout.states()[:, columns]]
         for length in np.diff(edges).tolist():
-            sums.append(sum(part.rewards.sum(0, float) for part in rollout.run(length)))
+            sums.append(sum(_sums(part, environment.timed) for part in rollout.run(length)))
             states.append(rollout.states()[:, columns])
         turns.append((sums, states))
         done += rollout.count
     sums, states = (np.concatenate(parts, 1) for parts in zip(*turns, strict=True))
-    return sums, states
+    *sums, times = np.moveaxis(sums, 2, 0)
+    return _per_unit_time(np.array(sums), times, np.diff(edges), environment), states
+
+
+def _sums(part: Trajectory, timed: bool) -> np.ndarray:
+    times = (
+        part.durations.sum(0, float) if timed else np.full(part.rewards.shape[1], len(part.rewards))
+    )
+    return np.column_stack([part.rewards.sum(0, float), part.metrics.sum(0, float), times])
+
+
+def _per_unit_time(
+    sums: np.ndarray, times: np.ndarray, lengths: np.ndarray, environment: Environment
+) -> np.ndarray:
+    """Sums whose mean per step is their ratio to the time, by the delta method."""
+    if not environment.timed:
+        return sums
+    if not (time := times[_WARM_UP:].sum()):
+        raise SteadyError(
+            f"No time passes in {environment.spec.name} under this policy: every duration is 0, so "
+            "there is no average per unit of time."
+        )
+    rates = sums[:, _WARM_UP:].sum((1, 2), keepdims=True) / time
+    pace = time / (lengths[_WARM_UP:].sum() * times.shape[1])
+    return rates * lengths[:, None] + (sums - rates * times) / pace
 
 
 def _watched(width: int) -> np.ndarray:

@@ -83,7 +83,7 @@ def _run(environment: Environment, seed: int) -> Trajectory:
 
 def _shapes(environment: Environment) -> str:
     spec, layout = environment.spec, environment.observation_layout
-    features = environment.observer.features(layout.gather([layout.example])).shape[1]
+    features = environment.observer.feature_count
     names = layout.names if layout.width <= 8 else [*layout.names[:6], "…", layout.names[-1]]
     return (
         f"An observation is ({', '.join(names)}), with {features} features. "
@@ -136,11 +136,11 @@ def _step_disagreement(
     simulator: Simulator, drawn: Steps, listed: Steps, probabilities: np.ndarray
 ) -> str | None:
     # A listed reward may be the mean of a noisy one, so only the means of rewards must agree.
-    rewards = mean_disagreement(
-        drawn.rewards[:, None], listed.rewards[:, None], probabilities, ["the reward"]
-    )
+    numbers = (np.column_stack([s.rewards, s.durations, s.metrics]) for s in (drawn, listed))
+    names = ["the reward", "the duration", *simulator.metric_names]
+    rewards = mean_disagreement(*numbers, probabilities, names)  # type: ignore[call-arg]
     names = [*simulator.layout.names, "terminated", "truncated"]
-    drawn_rows, listed_rows = (np.column_stack([s[0], *s[2:]]) for s in (drawn, listed))
+    drawn_rows, listed_rows = (np.column_stack([s[0], *s[2:4]]) for s in (drawn, listed))
     return rewards or disagreement(drawn_rows, listed_rows, probabilities, names)
 
 

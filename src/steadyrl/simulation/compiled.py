@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from numbers import Real
 from typing import Any
 
 import jax
@@ -17,7 +18,7 @@ from ..layout import Layout, Rows
 from ..model import Model, Step, with_fields
 from ..policy import Observer, View
 from ..spaces import Space
-from ..spec import ModelSpec, as_limits, as_outcomes, as_step, provides
+from ..spec import ModelSpec, as_limits, as_outcomes, as_step, metric_names, provides
 from .environment import Steps
 from .noise import Seeds, as_key, outside_noise
 from .simulator import Simulator
@@ -68,7 +69,7 @@ class CompiledObserver(Observer):
 
     def features(self, observations: Any) -> Any:
         if not isinstance(observations, np.ndarray):
-            return jax.vmap(self.describe or _flattened)(observations)
+            return jax.vmap(self.describe or flattened)(observations)
         if self.describe is None:
             return observations
         return _on_host(self.describe, self._batch(observations)).astype(float)
@@ -93,7 +94,7 @@ class CompiledObserver(Observer):
         if isinstance(observations, np.ndarray):
             return super().view(observations, allowed)
         with jax.enable_x64():
-            rows = jax.vmap(_flattened)(observations)
+            rows = jax.vmap(flattened)(observations)
         allowed = self.allowed(observations) if allowed is None else allowed
         return View(rows, self.features(observations), allowed)  # type: ignore[arg-type]
 
@@ -147,7 +148,7 @@ class TracedEnv:
 
     def step(self, seeds: Seeds, states: Any, actions: Any) -> Steps:
         wanted = self.move.program.jaxpr.in_avals[-1]
-        return Steps(*jax.vmap(self.move)(seeds, states, _cast_batch(actions, wanted)))
+        return jax.vmap(self.move)(seeds, states, _cast_batch(actions, wanted))
 
 
 class CompiledSimulator(Simulator):
@@ -181,6 +182,10 @@ class CompiledSimulator(Simulator):
     @property
     def cost(self) -> float:
         return _LOOP_SECONDS + self.traced.move.program.seconds
+
+    @property
+    def metric_names(self) -> tuple[str, ...]:
+        return self._metric_names
 
     def fingerprint(self) -> bytes:
         parts = [self.traced, self.observer]
@@ -229,7 +234,7 @@ class CompiledSimulator(Simulator):
 
     @cached_property
     def _outcomes(self) -> Traced:
-        return self._trace(partial(_outcomes, self.spec), self.layout.example, self._action)[0]
+        return self._trace(self._listed_steps, self.layout.example, self._action)[0]
 
     @cached_property
     def _sampler(self) -> Traced:
@@ -241,8 +246,8 @@ class CompiledSimulator(Simulator):
             state = _zeros(jax.eval_shape(lambda seed: self._model.reset(as_key(seed)), _SEED))
         # A type can rise from Boolean to integer to float, and a change can take steps to spread.
         while True:
-            move, after = self._trace(partial(_step, self.spec), _SEED, state, self._action)
-            if Layout(wider := _zeros(after.state)) == Layout(state):
+            move, after = self._trace(self._one_step, _SEED, state, self._action)
+            if Layout(wider := _zeros(after.states)) == Layout(state):
                 return state, self._trace(partial(_draw, "reset", state), _SEED)[0], move
             state = wider
 
@@ -266,9 +271,44 @@ class CompiledSimulator(Simulator):
         shaped = actions.reshape(len(actions), *self._action.shape)
         return self.layout.unpack(states), shaped.astype(self._action.dtype)
 
-    def _packed(self, steps: Step) -> Steps:
-        states = self.layout.pack(steps.state, steps.reward.ndim)
-        return Steps(states, steps.reward.astype(float), steps.terminated, steps.truncated)
+    def _packed(self, steps: Steps) -> Steps:
+        states, rewards, terminated, truncated, durations, metrics = steps
+        states = self.layout.pack(states, rewards.ndim)
+        numbers = durations.astype(float), metrics.astype(float)
+        return Steps(states, rewards.astype(float), terminated, truncated, *numbers)
+
+    def _one_step(self, model: Model, seed: jax.Array, state: Any, action: jax.Array) -> Steps:
+        step = as_step(model, model.step(as_key(seed), state, self.spec.actions.structured(action)))
+        self._metric_names = metric_names(model, step)
+        self.timed = not (isinstance(step.duration, Real) and step.duration == 1)
+        if any(jnp.size(part) != 1 for part in _numbers(step)):
+            raise SteadyError(
+                f"{self.spec.name}.step must return a single reward, and single flags, duration "
+                f"and metrics, but their shapes are {list(map(jnp.shape, _numbers(step)))}. Sum "
+                "the reward's parts."
+            )
+        _require_same_shape(model, state, step.state, "step")
+        after = jax.tree.map(lambda a, b: jnp.asarray(a, jnp.result_type(a, b)), step.state, state)
+        return _typed(after, [jnp.asarray(part).reshape(()) for part in _numbers(step)])
+
+    def _listed_steps(self, model: Any, state: Any, action: jax.Array) -> tuple[Steps, jax.Array]:
+        listed = model.outcomes(state, self.spec.actions.structured(action))
+        step, probabilities = as_outcomes(model, listed)
+        shape = jnp.shape(probabilities := jnp.asarray(probabilities, float))
+        shapes = [jnp.shape(leaf)[:1] for leaf in jax.tree.leaves(step.state)]
+        shapes += [jnp.shape(part) or shape for part in _numbers(step)]
+        if set(shapes) != {shape}:
+            raise SteadyError(
+                f"{self.spec.name}.outcomes must return (Step, probabilities), with one row of "
+                f"states and rewards for each of the probabilities, of shape {shape}."
+            )
+        untimed = self.timed and isinstance(step.duration, Real) and step.duration == 1
+        if untimed or metric_names(model, step) != self.metric_names:
+            raise SteadyError(
+                f"{self.spec.name}.outcomes must give the duration and metrics that `step` does."
+            )
+        after = jax.vmap(lambda one: _cast_like(model, one, state, "outcomes"))(step.state)
+        return _typed(after, [jnp.broadcast_to(n, shape) for n in _numbers(step)]), probabilities
 
 
 def _observer_of(model: Model) -> Observer:
@@ -285,7 +325,7 @@ def _batched(function: Traced, batches: tuple[Any, ...]) -> Any:
 
 
 @jax.jit
-def _branch(move: Traced, seeds: Seeds, pairs: tuple[Any, Any]) -> Step:
+def _branch(move: Traced, seeds: Seeds, pairs: tuple[Any, Any]) -> Steps:
     return jax.vmap(jax.vmap(move, (0, None, None)), (None, 0, 0))(seeds, *pairs)
 
 
@@ -294,7 +334,7 @@ def _stop_rewards(observer: Any, batch: tuple[Any, Any]) -> jax.Array:
     states, allowed = batch
     actions = jnp.arange(allowed.shape[1], dtype=observer.reward.program.jaxpr.in_avals[-1].dtype)
     each = jax.vmap(jax.vmap(observer.reward, (None, None, 0)), (None, 0, None))
-    return jnp.where(allowed, each(_SEED, states, actions).reward, -jnp.inf)
+    return jnp.where(allowed, each(_SEED, states, actions).rewards, -jnp.inf)
 
 
 # The model's methods, for one state, with results of fixed types.
@@ -304,34 +344,15 @@ def _draw(method: str, like: Any, model: Any, seed: jax.Array) -> Any:
     return _cast_like(model, getattr(model, method)(as_key(seed)), like, method)
 
 
-def _step(spec: ModelSpec, model: Model, seed: jax.Array, state: Any, action: jax.Array) -> Step:
-    after, *rest = as_step(model, model.step(as_key(seed), state, spec.actions.structured(action)))
-    if any(jnp.size(part) != 1 for part in rest):
-        raise SteadyError(
-            f"{type(model).__name__}.step must return a single reward and single flags, but their "
-            f"shapes are {[jnp.shape(part) for part in rest]}. Sum the reward's parts."
-        )
-    _require_same_shape(model, state, after, "step")
-    widened = jax.tree.map(lambda a, b: jnp.asarray(a, jnp.result_type(a, b)), after, state)
-    kinds = zip(rest, (float, bool, bool), strict=True)
-    return Step(widened, *(jnp.asarray(part, kind).reshape(()) for part, kind in kinds))
+def _numbers(step: Step) -> list[Any]:
+    return [*step[1:-1], *(value for _, value in sorted((step.metrics or {}).items()))]
 
 
-def _outcomes(spec: ModelSpec, model: Any, state: Any, action: jax.Array) -> tuple[Step, jax.Array]:
-    listed = model.outcomes(state, spec.actions.structured(action))
-    (after, *rest), probabilities = as_outcomes(model, listed)
-    probabilities = jnp.asarray(probabilities, float)
-    shapes = [jnp.shape(leaf)[:1] for leaf in jax.tree.leaves(after)]
-    shapes += [jnp.shape(part) or probabilities.shape for part in rest]
-    if any(shape != probabilities.shape for shape in shapes):
-        raise SteadyError(
-            f"{type(model).__name__}.outcomes must return (Step, probabilities), with one row of "
-            f"states and rewards for each of the probabilities, of shape {probabilities.shape}."
-        )
-    after = jax.vmap(lambda one: _cast_like(model, one, state, "outcomes"))(after)
-    kinds = zip(rest, (float, bool, bool), strict=True)
-    rest = (jnp.broadcast_to(jnp.asarray(part, kind), probabilities.shape) for part, kind in kinds)
-    return Step(after, *rest), probabilities
+def _typed(states: Any, numbers: list[Any]) -> Steps:
+    reward, terminated, truncated, duration, *metrics = numbers
+    joined: Any = jnp.stack(metrics, -1, dtype=float) if metrics else jnp.zeros((*reward.shape, 0))
+    flags = terminated.astype(bool), truncated.astype(bool)
+    return Steps(states, reward.astype(float), *flags, duration.astype(float), joined)
 
 
 def _observe(model: Any, state: Any) -> Any:
@@ -339,7 +360,7 @@ def _observe(model: Any, state: Any) -> Any:
 
 
 def _features(model: Any, observation: Any) -> jax.Array:
-    return _flattened(model.features(observation))
+    return flattened(model.features(observation))
 
 
 def _allowed(spec: ModelSpec, model: Any, observation: Any) -> jax.Array:
@@ -350,7 +371,7 @@ def _unlimited(space: Space, batch: Any, xp: Any) -> Any:
     return xp.tile(space.unlimited, (len(jax.tree.leaves(batch)[0]), 1))
 
 
-def _flattened(tree: Any) -> jax.Array:
+def flattened(tree: Any) -> jax.Array:
     return jnp.concatenate(
         [jnp.asarray(leaf).ravel().astype(float) for leaf in jax.tree.leaves(tree)]
     )

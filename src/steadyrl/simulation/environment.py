@@ -21,6 +21,18 @@ class Steps(NamedTuple):
     rewards: Float[np.ndarray, "*batch"]
     terminated: Bool[np.ndarray, "*batch"]
     truncated: Bool[np.ndarray, "*batch"]
+    durations: Float[np.ndarray, "*batch"]
+    metrics: Float[np.ndarray, "*batch metrics"]
+
+    @classmethod
+    def plain(cls, states: Any, rewards: np.ndarray, terminated: Any, truncated: Any) -> "Steps":
+        """Steps of equal length, without metrics."""
+        extra = np.ones(rewards.shape), np.empty((*rewards.shape, 0))
+        return cls(states, rewards, terminated, truncated, *extra)
+
+
+def are_durations(numbers: Any) -> Any:
+    return (numbers >= 0) & (numbers < np.inf)
 
 
 class VectorEnv(Protocol):
@@ -56,6 +68,7 @@ class Environment(ABC):
     # rather than a measurement so that a seed fixes the result.
     speed: float = 1e5
     calls: int = 0
+    timed = False  # whether steps differ in duration. Python code shows that only as it runs.
     workers = Executor()  # those of the job at hand
 
     @property
@@ -66,6 +79,10 @@ class Environment(ABC):
     def state_names(self) -> list[str]:
         """Of the columns of a state, or of an observation where that is all that shows."""
         return self.observer.layout.names
+
+    @property
+    def metric_names(self) -> tuple[str, ...]:
+        return ()
 
     @property
     def cost(self) -> float:

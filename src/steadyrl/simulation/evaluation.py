@@ -43,7 +43,7 @@ class Comparison(Mapping[str, Estimate]):
         return top if all(lead.settled and lead.low > 0 for lead in leads) else None
 
     def difference(self, first: str, second: str) -> Estimate:
-        """The value of `first` minus that of `second`, from their paired returns."""
+        """The value of `first` minus that of `second`, from paired returns; and of each metric."""
         return Estimate.of(self.returns[first].minus(self.returns[second]))
 
     def __getitem__(self, name: str) -> Estimate:
@@ -58,11 +58,16 @@ class Comparison(Mapping[str, Estimate]):
     def __str__(self) -> str:
         top, width = self.highest, max(len(str(name)) for name in self)
         verdict = "highest, but not shown to be better" if self.best is None else "best"
-        return "\n".join(
-            f"{name!s:<{width}}  {estimate}  "
-            + (verdict if name == top else f"minus {top}: {self.difference(name, top)}")
-            for name, estimate in self.items()
-        )
+        lines = []
+        for name, estimate in self.items():
+            gap = None if name == top else self.difference(name, top)
+            lines.append(
+                f"{name!s:<{width}}  {estimate}  {f'minus {top}: {gap}' if gap else verdict}"
+            )
+            for metric, own in estimate.metrics.items():
+                beside = f"  minus {top}: {gap.metrics[metric]}" if gap else ""
+                lines.append(f"{'':<{width}}  {metric}: {own}{beside}")
+        return "\n".join(lines)
 
 
 def evaluate(

@@ -8,9 +8,9 @@ import numpy as np
 
 from ..errors import SteadyError
 from ..layout import MISFITS, Layout, Rows
-from ..model import NumpyModel
+from ..model import NumpyModel, Step
 from ..policy import Observer, View
-from ..spec import ModelSpec, as_limits, as_outcomes, as_step, provides
+from ..spec import ModelSpec, as_limits, as_outcomes, as_step, metric_names, provides
 from . import replay
 from .environment import Steps
 from .noise import Seeds, draw_seeds, generators, outside_noise
@@ -111,6 +111,16 @@ class HostSimulator(Simulator):
         self.layout = Layout(first)
         self.observer = HostObserver(model, Layout(seen), self.step)
         self.answered = replay.CallSample(self.layout.width, self.spec.actions.shape)
+        self._metric_names: tuple[str, ...] | None = None
+
+    @property
+    def metric_names(self) -> tuple[str, ...]:
+        if self._metric_names is None:  # only a step can tell
+            rng = np.random.default_rng(0)
+            states = HostSimulator.raw_draw(self, "reset", seeds := draw_seeds(rng, 1))
+            actions = self.spec.actions.sample(self.view(states).allowed, rng)
+            HostSimulator.raw_step(self, seeds, states, actions)
+        return self._metric_names or ()
 
     def step(self, seeds: Seeds, states: Rows, actions: np.ndarray) -> Steps:
         before, steps = self.calls, super().step(seeds, states, actions)
@@ -199,20 +209,24 @@ class HostSimulator(Simulator):
     def raw_step(self, seeds: Seeds, states: Rows, actions: np.ndarray) -> Steps:
         results = self._each("step", states, actions, seeds)
         steps = [as_step(self.model, result) for result in results]
-        after, rewards, terminated, truncated = zip(*steps, strict=True) if steps else [()] * 4
-        ended = np.array(terminated, bool)
+        columns = zip(*steps, strict=True) if steps else [()] * len(Step._fields)
+        after, rewards, terminated, truncated, durations, metrics = columns
+        ended, metrics = np.array(terminated, bool), list(map(self._metrics, steps))
         try:
             rows = np.zeros_like(states)
             rows[~ended] = self.layout.gather([after[i] for i in np.flatnonzero(~ended).tolist()])
-            numbers = np.array(rewards, float).reshape(len(states))
+            rewards, durations = (
+                np.array(n, float).reshape(len(rows)) for n in (rewards, durations)
+            )
+            metrics = np.array(metrics, float).reshape(len(rows), len(self._metric_names or ()))
         except MISFITS:
             misfit = next(i for i, step in enumerate(steps) if not self._fits(step))
             raise SteadyError(
                 f"{self.name_step(states[misfit], actions[misfit])} gave {steps[misfit]}. The "
-                "reward must be one number, and the state must not change shape from "
-                f"{self.layout.show_example()}."
+                "reward must be one number, like any duration and metric, and the state must not "
+                f"change shape from {self.layout.show_example()}."
             ) from None
-        return Steps(rows, numbers, ended, np.array(truncated, bool))
+        return Steps(rows, rewards, ended, np.array(truncated, bool), durations, metrics)
 
     def raw_branch(self, seeds: Seeds, states: Rows, actions: np.ndarray) -> Steps:
         if len(states) < _FEWEST_BATCHED or not provides(self.model, "step_batch"):
@@ -233,14 +247,13 @@ class HostSimulator(Simulator):
         results = self._each("outcomes", states, actions)
         listed = [as_outcomes(self.model, result) for result in results]
         shape = len(listed), max((len(law) for _, law in listed), default=1)
-        steps = Steps(
-            np.zeros((*shape, self.layout.width)), np.zeros(shape), *np.zeros((2, *shape), bool)
-        )
-        probabilities = np.zeros(shape)
-        for i, ((after, *rest), law) in enumerate(listed):
+        metrics = [self._metrics(step) for step, _ in listed]
+        steps, probabilities = self._blank(*shape), np.zeros(shape)
+        tables = *steps[:-1], *np.moveaxis(steps.metrics, -1, 0), probabilities
+        for i, (step, law) in enumerate(listed):
             try:
-                parts = (self.layout.rows(after), *rest, law)
-                for table, part in zip((*steps, probabilities), parts, strict=True):
+                parts = self.layout.rows(step.state), *step[1:-1], *metrics[i], law
+                for table, part in zip(tables, parts, strict=True):
                     table[i, : len(law)] = part
             except MISFITS as error:
                 raise SteadyError(
@@ -268,13 +281,11 @@ class HostSimulator(Simulator):
         result = self.model.step_batch(
             rng, self.layout.unpack(states), self.spec.actions.structured(actions.copy())
         )
-        after, *rest = as_step(self.model, result)
-        steps = Steps(
-            np.empty_like(states), np.empty(len(states)), *np.empty((2, len(states)), bool)
-        )
+        step = as_step(self.model, result)
+        metrics, steps = self._metrics(step), self._blank(len(states))
         try:
-            rows = self.layout.pack(after).reshape(states.shape)
-            for table, part in zip(steps, (rows, *rest), strict=True):
+            parts = self.layout.pack(step.state).reshape(states.shape), *step[1:-1], *metrics
+            for table, part in zip((*steps[:-1], *steps.metrics.T), parts, strict=True):
                 table[:] = part
         except MISFITS as error:
             raise SteadyError(
@@ -284,10 +295,32 @@ class HostSimulator(Simulator):
         steps.states[steps.terminated] = 0
         return steps
 
+    def _metrics(self, step: Step) -> list[Any]:
+        """In the order of their names, which the first step fixes."""
+        if step.metrics is None and self._metric_names == ():
+            return []
+        names = metric_names(self.model, step)
+        if self._metric_names not in (None, names):
+            raise SteadyError(
+                f"{self.spec.name} gave the metrics {list(names)} in one step, and "
+                f"{list(self._metric_names or ())} in another. Give all of them in every step, "
+                "with 0 where nothing happened."
+            )
+        self._metric_names = names
+        return [step.metrics[name] for name in names] if step.metrics else []
+
+    def _blank(self, *shape: int) -> Steps:
+        states, metrics = (
+            np.zeros((*shape, n)) for n in (self.layout.width, len(self.metric_names))
+        )
+        terminated, truncated = np.zeros((2, *shape), bool)
+        return Steps(states, np.zeros(shape), terminated, truncated, np.ones(shape), metrics)
+
     def _fits(self, step: Any) -> bool:
         try:
             self.layout.gather([] if step.terminated else [step.state])
-            np.array(step.reward, float).reshape(())
+            for number in step.reward, step.duration, *self._metrics(step):
+                np.array(number, float).reshape(())
         except MISFITS:
             return False
         return True

@@ -1,7 +1,8 @@
 """From samples of a return to a 95% interval, or to the reason why none can be trusted."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +30,7 @@ class Returns(NamedTuple):
     errors: np.ndarray = np.zeros(1)  # that all values may share. Their range bounds the bias.
     unsettled: str = ""
     drifting: bool = False
+    metrics: Mapping[str, "Returns"] = {}
 
     def minus(self, other: "Returns") -> "Returns":
         """The differences from returns under the same noise."""
@@ -38,6 +40,7 @@ class Returns(NamedTuple):
             self.errors - other.errors,
             max(self, other, key=lambda one: (one.drifting, one.unsettled)).unsettled,
             self.drifting or other.drifting,
+            {name: own.minus(other.metrics[name]) for name, own in self.metrics.items()},
         )
 
     @property
@@ -61,6 +64,8 @@ class Estimate:
         form: "deterministic", "most likely action" or "sampled actions".
         unsettled: why the simulation has not settled, in words; empty if it has.
         drifting: whether that leaves no interval. Both ends are then NaN.
+        metrics: an estimate for each of the model's metrics, weighted over time as rewards are.
+        returns: the samples: each episode's return, or under `Average` each run's mean.
     """
 
     mean: float
@@ -71,6 +76,10 @@ class Estimate:
     form: str = "deterministic"
     drifting: bool = False
     unsettled: str = ""
+    metrics: Mapping[str, "Estimate"] = field(default_factory=dict, hash=False)
+    returns: np.ndarray = field(
+        default_factory=lambda: np.empty(0), compare=False, repr=False, metadata={"listed": False}
+    )
 
     @classmethod
     def exact(cls, value: float) -> "Estimate":
@@ -79,12 +88,13 @@ class Estimate:
     @classmethod
     def of(cls, returns: Returns, form: str = "deterministic") -> "Estimate":
         """Student's interval, widened for skewness and for any error that the samples share."""
-        values, steps, _, unsettled, drifting = returns
+        values, steps, _, unsettled, drifting, metrics = returns
         errors = float(stdtrit(len(values) - 1, 0.975)) + _SKEW_ERRORS * _skewness(values)
         margin = math.nan if drifting else errors * returns.standard_error + returns.bias
         mean = float(values.mean())
         low, high = mean - margin, mean + margin
-        return cls(mean, low, high, len(values), steps, form, drifting, unsettled)
+        metrics = {name: cls.of(own) for name, own in metrics.items()}
+        return cls(mean, low, high, len(values), steps, form, drifting, unsettled, metrics, values)
 
     @property
     def settled(self) -> bool:
@@ -101,6 +111,11 @@ class Estimate:
         form = "" if self.form == "deterministic" else f", {self.form}"
         doubt = self.unsettled and f"; not settled: {self.unsettled}"
         return f"{self.mean:.6g} ({interval}{form}{doubt})"
+
+
+def with_metrics(columns: Sequence[Returns], names: Sequence[str]) -> Returns:
+    """One `Returns`, from those of the reward and then of each metric."""
+    return columns[0]._replace(metrics=dict(zip(names, columns[1:], strict=True)))
 
 
 def rarest(draws: float) -> str:

@@ -73,6 +73,10 @@ class ManagedSimulator(HostSimulator):
         self._dear: set[str] = set()  # the kinds whose calls have proved not to be cheap
         self._recalled_seconds = 0.0
 
+    @property
+    def metric_names(self) -> tuple[str, ...]:
+        return self._here.metric_names
+
     def release(self) -> None:
         super().release()
         self.journal, self._there = Journal(), None
@@ -146,8 +150,11 @@ class ManagedSimulator(HostSimulator):
 
 
 @contextmanager
-def managed(environment: Environment, workers: Executor, journalled: bool = False) -> Iterator[Any]:
+def managed(
+    environment: Environment, workers: Executor | None = None, journalled: bool = False
+) -> Iterator[Any]:
     """The environment for one job. Compiled simulators are quicker than a disk or a network."""
+    workers = workers or Executor()
     if isinstance(environment, HostSimulator) and (workers.remote or journalled):
         environment = ManagedSimulator(environment.model, workers)
     environment.workers = workers

@@ -10,9 +10,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax.scipy.special import ndtri
 from jaxtyping import UInt32
-from scipy import special
 
 from ..arrays import namespace
 
@@ -68,19 +66,15 @@ class KeyedRng(NamedTuple):
 
     seeds: Any
 
+    def bits(self, count: int) -> Any:
+        """So many words for each seed."""
+        bits = _mixed(_mixed(self.seeds[:, :1]) + self.seeds[:, 1:] * _GOLDEN)
+        return _mixed(bits ^ np.arange(1, count + 1, dtype=np.uint32) * _GOLDEN)
+
     def random(self, size: tuple[int, ...]) -> Any:
         """Uniform, strictly between 0 and 1."""
-        columns = np.arange(1, math.prod(size[1:]) + 1, dtype=np.uint32) * _GOLDEN
-        bits = _mixed(_mixed(self.seeds[:, :1]) + self.seeds[:, 1:] * _GOLDEN)
-        bits = _mixed(bits ^ columns)
+        bits = self.bits(math.prod(size[1:]))
         return (((bits >> 9).astype(np.float32) + 0.5) / 2**23).reshape(size)
-
-    def standard_normal(self, size: tuple[int, ...]) -> Any:
-        return (special.ndtri if namespace(self.seeds) is np else ndtri)(self.random(size))
-
-    def gumbel(self, size: tuple[int, ...]) -> Any:
-        log = namespace(self.seeds).log
-        return -log(-log(self.random(size)))
 
 
 def _mixed(bits: Any) -> Any:

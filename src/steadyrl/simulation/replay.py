@@ -23,7 +23,8 @@ def stepped(seeds: Seeds, states: Rows, actions: np.ndarray, steps: Steps) -> Ro
     """Calls of `step`, as rows."""
     actions = actions.reshape(len(states), -1)
     after = np.where(steps.terminated[:, None] == 1, 0, steps.states)
-    return np.column_stack([np.zeros(len(states)), seeds, actions, states, after, *steps[1:]])
+    answer = after, steps.metrics.sum(1), steps.durations, *steps[1:4]
+    return np.column_stack([np.zeros(len(states)), seeds, actions, states, *answer])
 
 
 def listed(states: Rows, actions: np.ndarray, steps: Steps, probabilities: np.ndarray) -> Rows:
@@ -49,7 +50,7 @@ class CallSample:
     def __init__(self, width: int, action_shape: tuple[int, ...]) -> None:
         self._shape, start = action_shape, _ACTION + int(np.prod(action_shape))
         self._actions, self._states = slice(_ACTION, start), slice(start, start + width)
-        self._parts, self._waiting = [np.empty((0, start + 2 * width + 3))], 0
+        self._parts, self._waiting = [np.empty((0, start + 2 * width + 5))], 0
         self._room = min(_MOST_CALLS, _MOST_NUMBERS // self._parts[0].shape[1] + 1)
 
     def add(self, calls: Rows) -> None:
@@ -77,7 +78,7 @@ class CallSample:
 
     def _ranking(self, calls: Rows) -> np.ndarray:
         actions, states, rewards = calls[:, self._actions], calls[:, self._states], calls[:, -3]
-        moves = np.sign(calls[:, self._states.stop : -3] - states)
+        moves = np.sign(calls[:, self._states.stop : -5] - states)
         whole = np.where(actions % 1 == 0, actions, 0)
         kinds = [
             calls[:, _LISTED],

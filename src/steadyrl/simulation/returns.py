@@ -1,7 +1,7 @@
 """Independent samples of a policy's return, under each objective."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -10,8 +10,8 @@ from ..objectives import Objective
 from ..policy import Policy
 from .averages import first_length, sample_averages
 from .environment import Environment
-from .intervals import HEAVY_TAILS, Returns, heavy_tailed
-from .rollout import Rollout
+from .intervals import HEAVY_TAILS, Returns, heavy_tailed, with_metrics
+from .rollout import Rollout, sample_steps
 
 # How many times the steps that were asked for may be spent on a value that has not settled.
 PATIENCE = 16
@@ -26,11 +26,13 @@ _SLOWEST_DECAY = 0.9
 _MOST_STRETCH = 6
 # A discounted episode is cut short if there would be room for fewer than these.
 _FEWEST_EPISODES, _MOST_EPISODES = 16, 2**22
+# The mean duration is taken from so many steps, and to be at least this.
+_PACING_STEPS, _LEAST_DURATION = 512, 1e-9
 
 
 def sample_returns(
     environment: Environment,
-    policies: list[Policy],
+    policies: Sequence[Policy],
     seed: np.random.SeedSequence,
     steps: int,
     *,
@@ -43,30 +45,59 @@ def sample_returns(
     A value that has not settled is simulated again for longer, up to `patience` times in all.
     """
     starts = [partial(Rollout, environment, policy, sample=sample) for policy in policies]
-    objective = environment.spec.objective
+    objective, names = environment.spec.objective, environment.metric_names
     if objective.continuing:
-        return sample_averages(starts, environment.state_names, seed, steps, patience)
-    usual = episode_length(objective, steps, weight_left)
-    longest = objective.limit or min(_MOST_STRETCH * usual, patience * steps // _FEWEST_EPISODES)
-    length, spent = min(usual, max(longest, first_length(steps))), 0
+        return sample_averages(starts, environment, seed, steps, patience)
+    length = longest = spent = 0
+    timed = None
     while True:
+        if timed != environment.timed:  # Python code may have shown that only in the last wave
+            timed = environment.timed
+            pace = min(mean_duration(environment, policy, sample) for policy in policies)
+            usual = episode_length(objective, steps, weight_left, pace)
+            longest = objective.limit or min(
+                _MOST_STRETCH * usual, patience * steps // _FEWEST_EPISODES
+            )
+            length = min(usual, max(longest, first_length(steps)))
         count = 2 if objective.limit or patience == 1 else _FEWEST_EPISODES
-        earned, used = _waves(starts, seed, steps, length, count, marked=not objective.limit)
+        earned, used = _waves(
+            starts, seed, steps, length, count, 1 + len(names), not objective.limit
+        )
         spent += used
-        found, needed = zip(*map(_filled_in, earned, spent.tolist()), strict=True)
-        if patience == 1 or max(needed) <= 1 or not 1.1 * length < longest:
-            return list(found)
-        length = int(min(max(needed) * length, longest))
+        filled = [
+            [_filled_in(own, n) for own in sums]
+            for sums, n in zip(earned, spent.tolist(), strict=True)
+        ]
+        needed = max(factor for columns in filled for _, factor in columns)
+        if (
+            patience == 1
+            or needed <= 1
+            or not (1.1 * length < longest or timed != environment.timed)
+        ):
+            return [with_metrics([own for own, _ in columns], names) for columns in filled]
+        length = int(min(needed * length, longest))
 
 
-def episode_length(objective: Objective, steps: int, weight_left: float = WEIGHT_LEFT) -> int:
-    """How long one lane is followed at first, given `steps` for all of them."""
+def mean_duration(environment: Environment, policy: Policy, sample: bool) -> float:
+    """Of a step, roughly, where that decides how far a discount reaches."""
+    if not environment.timed or environment.spec.objective.limit:
+        return 1.0
+    steps = sample_steps(
+        environment, policy, np.random.SeedSequence(0), _PACING_STEPS, sample=sample
+    )
+    return max(float(steps.durations.mean()), _LEAST_DURATION)
+
+
+def episode_length(
+    objective: Objective, steps: int, weight_left: float = WEIGHT_LEFT, pace: float = 1
+) -> int:
+    """How long one lane is followed at first, given `steps` for all and their mean duration."""
     if objective.continuing:
         return first_length(steps)
     if objective.limit:
         return objective.limit
     needed = math.log(weight_left) / math.log(max(objective.discount, weight_left))
-    return 4 * math.ceil(needed / 4)
+    return 4 * math.ceil(needed / pace / 4)
 
 
 def _waves(
@@ -75,6 +106,7 @@ def _waves(
     steps: int,
     length: int,
     fewest: int,
+    columns: int,
     marked: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
     """What each policy's episodes earn, and its steps. They may end early, so more waves follow."""
@@ -82,7 +114,7 @@ def _waves(
     wanted = max(steps // (length + 1), fewest)
     while wanted > count // 8 and count < _MOST_EPISODES:
         [noise], wanted = seed.spawn(1), min(wanted, _MOST_EPISODES)
-        wave = [_earned(partial(start, noise), wanted, length, marked) for start in starts]
+        wave = [_earned(partial(start, noise), wanted, length, columns, marked) for start in starts]
         waves.append([earned for earned, _ in wave])
         spent, count = spent + [used for _, used in wave], count + wanted
         wanted = (steps - spent.max()) * count // spent.max()
@@ -90,15 +122,22 @@ def _waves(
 
 
 def _earned(
-    start: Callable[..., Rollout], count: int, length: int, marked: bool
+    start: Callable[..., Rollout], count: int, length: int, columns: int, marked: bool
 ) -> tuple[np.ndarray, int]:
-    """For each episode its total and, if it was cut, what each of its last two quarters earned."""
-    (totals, *marks), cut, steps, done = np.zeros((3, count)), np.zeros(count, bool), 0, 0
+    """For each episode its total and, if it was cut, what each of its last two quarters earned.
+
+    Those three are on the second axis. The first has the reward, and then each metric.
+    """
+    (totals, *marks), cut, steps, done = np.zeros((3, count, columns)), np.zeros(count, bool), 0, 0
     ages = [length - 1 - quarters * (length // 4) for quarters in (2, 1)]
     while done < count:
         rollout = start(count - done, "number", "age", "earned", "ended", first=done, limit=length)
         for part in rollout.run():
-            numbers, age, earned = part.number.ravel(), part.age.ravel(), part.earned.ravel()
+            numbers, age, earned = (
+                part.number.ravel(),
+                part.age.ravel(),
+                part.earned.reshape(-1, columns),
+            )
             events = [(totals, part.ended)]
             events += [(mark, age == at) for mark, at in zip(marks, ages, strict=True) if marked]
             for table, happens in events:
@@ -108,7 +147,8 @@ def _earned(
                 if table is totals:
                     cut[numbers[places]] = marked & (age[places] == length - 1)
         steps, done = steps + rollout.steps, done + rollout.count
-    return np.vstack([totals, cut * np.diff([*marks, totals], axis=0)]), steps
+    quarters = cut[:, None] * np.diff([*marks, totals], axis=0)
+    return np.stack([totals, *quarters]).transpose(2, 0, 1), steps
 
 
 def _filled_in(earned: np.ndarray, steps: int) -> tuple[Returns, float]:

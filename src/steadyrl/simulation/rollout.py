@@ -20,7 +20,7 @@ from ..objectives import Objective
 from ..policy import Policy
 from ..spaces import Space
 from .compiled import CompiledSimulator, TracedEnv
-from .environment import Environment, Steps, VectorEnv
+from .environment import Environment, Steps, VectorEnv, are_durations
 from .noise import KeyedRng, episode_seeds
 from .simulator import Simulator
 
@@ -57,14 +57,18 @@ class Episodes(NamedTuple):
     memory: Any  # the policy's
     number: Any
     age: Any  # the steps taken
-    earned: Sum  # the discounted sum of their rewards
+    elapsed: Any  # the sum of their durations
+    earned: Sum  # the discounted sums of their rewards, and then of any metrics that are followed
 
     @classmethod
-    def begin(cls, states: Any, memory: Any, number: Any) -> "Episodes":
-        xp = namespace(number)
-        return cls(
-            states, memory, number, xp.zeros(len(number), np.int32), Sum.zeros(number.shape, xp)
-        )
+    def begin(cls, states: Any, memory: Any, number: Any, metrics: int = 0) -> "Episodes":
+        xp, count = namespace(number), len(number)
+        clocks = xp.zeros(count, np.int32), xp.zeros(count)
+        return cls(states, memory, number, *clocks, Sum.zeros((count, 1 + metrics), xp))
+
+    @property
+    def metrics(self) -> int:
+        return self.earned.total.shape[1] - 1
 
     def seeds(self, schedule: Schedule) -> Any:
         """Those of the step that led here, or of the reset."""
@@ -79,8 +83,10 @@ def advance(
     steps = env.step(after.seeds(schedule), episodes.states, actions)
     after = after._replace(states=select(steps.terminated, episodes.states, steps.states))
     if schedule.decay is not None:
-        weights = namespace(episodes.age).exp(-schedule.decay * episodes.age)
-        after = after._replace(earned=episodes.earned.plus(weights * steps.rewards))
+        xp, gains = namespace(episodes.age), steps.rewards[:, None]
+        gains = xp.hstack([gains, steps.metrics]) if episodes.metrics else gains
+        earned = episodes.earned.plus(xp.exp(-schedule.decay * episodes.elapsed)[:, None] * gains)
+        after = after._replace(elapsed=episodes.elapsed + steps.durations, earned=earned)
     return after, steps, steps.terminated | steps.truncated | (after.age >= schedule.limit)
 
 
@@ -88,9 +94,17 @@ def restart(
     env: VectorEnv, episodes: Episodes, ended: Any, memory: Any, schedule: Schedule
 ) -> Episodes:
     """Begin the next episode, with this first memory, in each lane whose own has ended."""
-    fresh = Episodes.begin(None, memory, episodes.number + schedule.stride)
+    fresh = Episodes.begin(None, memory, episodes.number + schedule.stride, episodes.metrics)
     states = env.restart(ended, fresh.seeds(schedule), episodes.states)
     return select(ended, fresh, episodes._replace(states=None))._replace(states=states)
+
+
+def are_sound(episodes: Episodes, steps: Steps) -> Any:
+    """Which steps of a trace, that led to these episodes, a simulator would let pass."""
+    sound = are_durations(steps.durations)
+    for leaf in jax.tree.leaves((episodes.states, steps.rewards, steps.metrics)):
+        sound &= jnp.isfinite(leaf).all(tuple(range(1, leaf.ndim)))
+    return sound
 
 
 class Trajectory(NamedTuple):
@@ -103,7 +117,9 @@ class Trajectory(NamedTuple):
     allowed: Any = None
     actions: Any = None
     rewards: Any = None
-    earned: Any = None  # in the episode, this step included
+    durations: Any = None
+    metrics: Any = None
+    earned: Any = None  # in the episode, this step included: the reward, and then each metric
     ended: Any = None
 
 
@@ -183,7 +199,10 @@ class Rollout:
         return environment.layout.width + self._policy.initial_memory().size
 
     def _begin(self, numbers: np.ndarray, origins: Rows | None) -> Episodes:
-        episodes = Episodes.begin(origins, self._policy.initial_memory(len(numbers)), numbers)
+        metrics = len(self._environment.metric_names) if "earned" in self._mode.fields else 0
+        episodes = Episodes.begin(
+            origins, self._policy.initial_memory(len(numbers)), numbers, metrics
+        )
         seeds, env = episodes.seeds(self._schedule), self._env
         if not (self._pure and isinstance(env, CompiledSimulator)):
             return episodes._replace(
@@ -266,13 +285,13 @@ def sample_steps(
     lanes, parts, left = lanes or max(steps // ticks, 1), [], steps
     # Under a step limit, episodes keep in step, since a policy may ask for the time.
     options: Any = {"endless": not objective.limit, "sample": sample, "compiled": False}
+    fields = [name for name in Trajectory._fields if name != "earned"]
     while left > steps // 2:
         [noise] = seed.spawn(1)
-        rollout = Rollout(environment, policy, noise, lanes, *Trajectory._fields, **options)
+        rollout = Rollout(environment, policy, noise, lanes, *fields, **options)
         parts += rollout.run(max(left // rollout.count, 1))
         left -= rollout.steps
-    columns = zip(*parts, strict=True)
-    return Trajectory(*(np.concatenate([tick[0] for tick in column]) for column in columns))
+    return jax.tree.map(lambda *ticks: np.concatenate([tick[0] for tick in ticks]), *parts)
 
 
 def compilable(environment: Environment, policy: Policy) -> Any:
@@ -291,7 +310,7 @@ def _step(
     env: VectorEnv, policy: Any, episodes: Episodes, schedule: Schedule, tick: Any, mode: _Mode
 ) -> tuple[Episodes, Trajectory, Steps]:
     """Observe, choose, and take the step."""
-    states, memory, number, age, _ = episodes
+    states, memory, number, age, *_ = episodes
     observations = env.observe(states)
     allowed = env.allowed(states, observations)
     rng = KeyedRng(episodes.seeds(schedule)) if mode.sample else None
@@ -299,7 +318,8 @@ def _step(
     actions, memory = policy.choose(memory, observations, allowed, time, rng)
     after, steps, ended = advance(env, episodes, actions, schedule)
     seen = number, age, states, observations, allowed
-    step = Trajectory(*seen, actions, steps.rewards, after.earned.total, ended)
+    gains = steps.rewards, steps.durations, steps.metrics, after.earned.total
+    step = Trajectory(*seen, actions, *gains, ended)
     return after._replace(memory=memory.astype(episodes.memory.dtype)), step, steps
 
 
@@ -325,9 +345,7 @@ def _run(
     def tick(index: Any, episodes: Episodes) -> tuple[Episodes, Trajectory, Any]:
         live = episodes.number < end
         episodes, step, steps = _step(env, policy, episodes, schedule, start + index, mode)
-        sound = mode.space.permits(step.actions, step.allowed) & jnp.isfinite(steps.rewards)
-        for leaf in jax.tree.leaves(episodes.states):
-            sound &= jnp.isfinite(leaf).reshape(len(live), -1).all(1)
+        sound = mode.space.permits(step.actions, step.allowed) & are_sound(episodes, steps)
         if mode.refill:
             again = partial(restart, env, ended=step.ended, memory=memory, schedule=schedule)
             episodes = jax.lax.cond(step.ended.any(), again, lambda same: same, episodes)

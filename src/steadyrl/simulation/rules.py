@@ -1,7 +1,8 @@
 """Policies that need no planning: a user's rule or subclass, checked; and random actions."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -21,6 +22,11 @@ from .tracing import Traced
 # A rule is compiled only if it gives one answer this many times, so that one which keeps count, or
 # draws its own random numbers, stays in Python.
 _REPEATS = 256
+_RAISED = "The rule raised this"
+
+
+class ForbiddenActionError(SteadyError):
+    """A user's policy gave something that is no action, or is not allowed."""
 
 
 class Uniform(Policy, eqx.Module):
@@ -42,9 +48,11 @@ class Uniform(Policy, eqx.Module):
 class Rule(Policy):
     """Calls `function(observation)`, or `function(observation, time)` if it has that parameter."""
 
-    def __init__(self, observer: Observer, function: Callable[..., Any]) -> None:
-        self.observer, self._call = observer, _with_time(function)
-        self._traced = _traced(function, self._call, observer) if observer.traceable else None
+    def __init__(
+        self, observer: Observer, function: Callable[..., Any], traced: bool = True
+    ) -> None:
+        self.observer, self.function, self._call = observer, function, _with_time(function)
+        self._traced = traced_rule(observer, lambda: function) if traced else None
 
     @property
     def cost(self) -> float:
@@ -59,8 +67,14 @@ class Rule(Policy):
     def decide(self, view: View, memory: Any, time: Any, rng: Any) -> tuple[Any, Any]:
         items = self.observer.layout.items(view.observations)
         items = map(jax.device_put, items) if self._traced else items
-        times = np.broadcast_to(time, len(memory)).tolist()
-        given = list(map(self._call, items, times))
+        times = np.broadcast_to(0 if time is None else time, len(memory)).tolist()
+        given = []
+        try:
+            given.extend(map(self._call, items, times))
+        except Exception as error:
+            seen = self.observer.layout.show(view.observations[len(given)])
+            error.add_note(f"{_RAISED} at {seen}.")
+            raise
         return _checked(self.observer, view, given, self.observer.spec.actions.gathered), memory
 
 
@@ -115,6 +129,23 @@ def as_policy(environment: Environment, policy: Any) -> Policy:
     return policy if ours else _Subclassed(environment.observer, policy)
 
 
+def is_users(policy: Policy) -> bool:
+    """Whether `as_policy` made this of a user's own code."""
+    return isinstance(policy, Rule | _Subclassed)
+
+
+@contextmanager
+def blaming_rule() -> Iterator[None]:
+    """Turn a rule's own exception into an error that says where it was raised."""
+    try:
+        yield
+    except Exception as error:
+        notes = [note for note in getattr(error, "__notes__", ()) if note.startswith(_RAISED)]
+        if not notes:
+            raise
+        raise SteadyError(notes[0].replace("this", repr(error), 1)) from error
+
+
 def _require_fit(own: Observer, other: Observer) -> None:
     def described(observer: Observer) -> str:
         spec, layout = observer.spec, observer.layout
@@ -146,15 +177,18 @@ def _with_time(function: Callable[..., Any]) -> Callable[[Any, Any], Any]:
     return lambda observation, _: function(observation)
 
 
-def _traced(function: Any, call: Callable[[Any, Any], Any], observer: Observer) -> Traced | None:
-    """The rule as a pure program, if it is one."""
-    example, noise, space = observer.layout.example, outside_noise(function), observer.spec.actions
+def traced_rule(observer: Observer, rule_of: Callable[..., Any], *parameters: Any) -> Traced | None:
+    """`rule_of(*parameters)` as a program of an observation, a time and those, if it is pure."""
+    if not observer.traceable:
+        return None
+    example, space, function = observer.layout.example, observer.spec.actions, rule_of(*parameters)
 
-    def action(observation: Any, time: Any) -> Any:
-        return space.flattened(call(observation, time), 1)[0]
+    def action(observation: Any, time: Any, *parameters: Any) -> Any:
+        return space.flattened(_with_time(rule_of(*parameters))(observation, time), 1)[0]
 
+    noise, call = outside_noise(function), _with_time(function)
     try:
-        traced, _ = Traced.of(action, example, np.int32(0))
+        traced, _ = Traced.of(action, example, np.int32(0), *map(np.float32, parameters))
         example = jax.device_put(example)
         answers = space.gathered([call(example, 0) for _ in range(_REPEATS)])
     except Exception:  # Python runs it instead, and raises again if the fault is the rule's.
@@ -180,7 +214,7 @@ def _checked(observer: Observer, view: View, given: Any, batch: Callable[[Any], 
         chosen = (
             space.show(actions[row]) if valid else np.array2string(numbers[row]).removesuffix(".")
         )
-        raise SteadyError(
+        raise ForbiddenActionError(
             f"The policy chose action {chosen} at {observer.layout.show(view.observations[row])}, "
             f"which is not {'allowed there' if valid else space.requirement}."
         )

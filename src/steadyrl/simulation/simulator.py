@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import SteadyError
+from ..arrays import select
+from ..errors import NotFiniteError, SteadyError
 from ..layout import Layout, Rows
 from ..policy import View
-from .environment import Environment, Steps, VectorEnv
+from .environment import Environment, Steps, VectorEnv, are_durations
 from .noise import Seeds, draw_seeds
 
 # Listed probabilities may miss 1 by this much: float32 rounding, or a cut-off tail.
@@ -92,9 +93,7 @@ class Simulator(Environment):
         problem = "has outcomes whose probabilities are negative or do not sum to 1"
         self._require_of_step(sound, states, actions, problem)
         padding = probabilities == 0
-        steps = steps._replace(
-            rewards=np.where(padding, 0.0, steps.rewards), terminated=steps.terminated | padding
-        )
+        steps = Steps(steps.states, *select(padding, (0.0, True, False, 1.0, 0.0), steps[1:]))
         return self._checked(steps, states, actions), probabilities / totals
 
     def observe(self, states: Rows) -> Rows:
@@ -138,17 +137,27 @@ class Simulator(Environment):
     def _checked(self, steps: Steps, states: Rows, actions: np.ndarray) -> Steps:
         steps.states[steps.terminated] = 0
         problem = "gave a reward that is NaN or infinite; rule an action out with `allowed`"
-        self._require_of_step(np.isfinite(steps.rewards), states, actions, problem)
+        self._require_of_step(np.isfinite(steps.rewards), states, actions, problem, NotFiniteError)
         problem = "gave a next state that is NaN or infinite, and did not terminate"
-        self._require_of_step(np.isfinite(steps.states), states, actions, problem)
+        self._require_of_step(np.isfinite(steps.states), states, actions, problem, NotFiniteError)
+        problem = "gave a metric that is NaN or infinite"
+        self._require_of_step(np.isfinite(steps.metrics), states, actions, problem)
+        if (steps.durations != 1).any():
+            self.timed, problem = True, "gave a duration that is negative, NaN or infinite"
+            self._require_of_step(are_durations(steps.durations), states, actions, problem)
         return steps
 
     def _require_of_step(
-        self, fine: np.ndarray, states: Rows, actions: np.ndarray, problem: str
+        self,
+        fine: np.ndarray,
+        states: Rows,
+        actions: np.ndarray,
+        problem: str,
+        error: type = SteadyError,
     ) -> None:
         if not fine.all():
             pair = np.argmin(fine.reshape(len(states), -1).all(1))
-            raise SteadyError(f"{self.name_step(states[pair], actions[pair])} {problem}.")
+            raise error(f"{self.name_step(states[pair], actions[pair])} {problem}.")
 
     def name_step(self, state: np.ndarray, action: Any) -> str:
         """The opening of a message about one step."""

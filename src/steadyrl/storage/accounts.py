@@ -58,7 +58,8 @@ def plain(item: Any, depth: int = 4) -> Json:
         case _ if not depth or isinstance(item, type):
             pass
         case _ if dataclasses.is_dataclass(item):
-            return plain({f.name: getattr(item, f.name) for f in dataclasses.fields(item)}, depth)
+            shown = (f for f in dataclasses.fields(item) if f.metadata.get("listed", True))
+            return plain({f.name: getattr(item, f.name) for f in shown}, depth)
         case tuple() if hasattr(item, "_asdict"):
             return plain(item._asdict(), depth)  # type: ignore[attr-defined]
         case Mapping():

@@ -36,7 +36,8 @@ POLICY_TAGS = {
     "terms": "planning.regression_policy:Terms",
     # Networks
     "paired-policy": "planning.paired.policy:PairedPolicy",
-    "actor": "networks.experience:Actor",
+    "actor-policy": "networks.policy:ActorPolicy",
+    "actor": "networks.encoding:Actor",
     "critic": "networks.critic:Critic",
     "encoding": "networks.encoding:Encoding",
     "network": "networks.network:Network",
@@ -49,12 +50,11 @@ POLICY_TAGS = {
     "anchor-values": "planning.published.policy:AnchorValues",
     "linear-values": "planning.published.policy:LinearValues",
     # Learners and adapters
-    "network-policy": "learning.policy:LearnedPolicy",
-    "softmax": "networks.distributions:Softmax",
-    "gaussian": "networks.distributions:Gaussian",
-    "factored": "networks.factored:Factored",
+    "network-policy": "learning.published.policy:PublishedPolicy",
+    "softmax": "learning.published.distributions:Softmax",
+    "gaussian": "learning.published.distributions:Gaussian",
     "memory": "networks.memory:Memory",
-    "mlp": "networks.mlp:Mlp",
+    "mlp": "learning.published.mlp:Mlp",
     "belief-policy": "adapters.cassandra.beliefs:BeliefPolicy",
 }
 # What only checkpoints hold. A job resumes under the version that began it, so these may change.
@@ -80,6 +80,8 @@ _STATE_TAGS = {
     "paired": "planning.paired.planner:State",
     "phase": "planning.paired.training:Phase",
     "paired-run": "planning.paired.training:Run",
+    "actor-critic": "networks.actor_critic:ActorCritic",
+    "scales": "networks.pilot:Scales",
     "optimiser": "networks.optimiser:Optimiser",
     "episodes": "simulation.rollout:Episodes",
     "sum": "arrays:Sum",

@@ -17,6 +17,7 @@ from ..files import write_whole, writing_to
 from ..layout import Rows
 from ..policy import Observer, Policy, View
 from ..simulation.environments import environment_of
+from ..simulation.rules import is_users
 from ..spec import provides
 from .accounts import heading, plain
 from .archive import Archive, Series
@@ -45,16 +46,21 @@ _ASPECTS = {
 
 def save(result: Any, folder: Path, origin: Json = None, *, by_job: bool = False) -> None:
     """Write a result, in a folder that has room for it."""
-    encode, old_figures = policy_encoder(result.policy), _figures(folder)
+    # A folder holds no code, so a rule that was handed back is only reported.
+    policy = None if is_users(result.policy) else result.policy
+    encode, old_figures = policy_encoder(policy), _figures(folder)
     document = heading(result.model, result.method, origin) | {
         "seed": int(result.seed),
         "value": plain(result.value),
+        "gain": plain(result.gain),
+        "kept_start": result.kept_start,
+        "prices": plain(getattr(result, "prices", {})),
         "samples": int(result.samples),
         "seconds": result.seconds,
         "history": plain(result.history),
         "by_job": by_job,
-        "policy": encode(result.policy, "policy"),
-        "examples": encode(examples_of(result.policy, *result.examples), "examples"),
+        "policy": encode(policy, "policy"),
+        "examples": encode(examples_of(policy, *result.examples), "examples"),
     }
     _archive(folder).write(document, encode.arrays)
     try:
@@ -103,6 +109,11 @@ class Saved:
     def policy(self, model: Any) -> Policy:
         decode = Decoder(self.arrays, lambda stored: self._observer(stored, model))
         policy = decode(self.document.get("policy"))
+        if policy is None and self.document.get("kept_start"):
+            raise SteadyError(
+                f"The job in {self.folder} found nothing better than the rule that it started "
+                "from, and a folder holds no code. Keep using that rule."
+            )
         if not isinstance(policy, Policy):
             raise SteadyError(f"{self.folder} holds no policy. Name the folder of a result.")
         if examples := decode(self.document["examples"]):
@@ -216,7 +227,7 @@ def _interface(observer: Observer) -> dict[str, Json]:
     return {
         "width": layout.width,
         "parts": layout.parts,
-        "features": observer.features(layout.gather([layout.example])).shape[1],
+        "features": observer.feature_count,
         "actions": spec.actions.description(),
         "objective": type(spec.objective).__name__,
         "limit": spec.objective.limit,

@@ -2,8 +2,8 @@
 
 from typing import Any, Literal
 
+from ...extras import needs_extra
 from ...objectives import Objective
-from ..extras import needs_extra
 
 
 def from_gymnasium(

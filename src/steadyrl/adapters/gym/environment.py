@@ -40,9 +40,14 @@ class GymObserver(Observer):
 
     def read(self, observations: Any) -> View:
         view = super().read(observations)
-        if not self._masked:
-            return view
-        return view.restricted(self.spec.actions, self.layout.unpack(view.observations)[MASK_KEY])
+        return (
+            view.restricted(self.spec.actions, self.own_mask(view.observations))
+            if self._masked
+            else view
+        )
+
+    def own_mask(self, observations: Rows) -> Any:
+        return self.layout.unpack(observations)[MASK_KEY] if self._masked else None
 
 
 class GymEnvironment(Environment):

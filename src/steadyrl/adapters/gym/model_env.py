@@ -61,15 +61,12 @@ class ModelEnv(gymnasium.Env):
         if not self._running or self._process != os.getpid():
             raise gymnasium.error.ResetNeeded("Call reset() before step(), and after an ending.")
         action = self._allowed_action(action)
-        observation, self._allowed, reward, terminated, truncated = self._episodes.step(action)
-        self._running = not (terminated or truncated)
-        return (
-            observation,
-            reward,
-            terminated,
-            truncated,
-            self._publish_mask() | {"action": self._spec.actions.items(action)[0]},
+        observation, self._allowed, reward, terminated, truncated, info = self._episodes.step(
+            action
         )
+        self._running = not (terminated or truncated)
+        info |= self._publish_mask() | {"action": self._spec.actions.items(action)[0]}
+        return observation, reward, terminated, truncated, info
 
     def action_masks(self) -> np.ndarray:
         """Which actions are allowed now, as sb3-contrib's `MaskablePPO` asks."""
@@ -137,18 +134,22 @@ class OneEpisode:
         self._states = self._env.reset(draw_seeds(self._rng, 1))
         return self._look()
 
-    def step(self, action: np.ndarray) -> tuple[Any, np.ndarray, float, bool, bool]:
-        """The next observation and mask, the reward, `terminated` and `truncated`."""
+    def step(self, action: np.ndarray) -> tuple[Any, np.ndarray, float, bool, bool, dict]:
+        """The next observation and mask, the reward, `terminated`, `truncated` and `info`."""
         objective = self._environment.spec.objective
-        after, *rest = self._env.step(draw_seeds(self._rng, 1), self._states, action)
-        reward, terminated, truncated = (part.item() for part in rest)
+        steps = self._env.step(draw_seeds(self._rng, 1), self._states, action)
+        reward, terminated, truncated = (part.item() for part in steps[1:4])
+        info = {"duration": steps.durations.item()} if self._environment.timed else {}
+        if steps.metrics.size:
+            names = self._environment.metric_names
+            info["metrics"] = dict(zip(names, steps.metrics[0].tolist(), strict=True))
         if not terminated:  # a terminated step has no state to observe, so the last one repeats
-            self._states = after
+            self._states = steps.states
         self._time += 1
         if self._time == objective.limit:
             terminated |= objective.staged
             truncated |= not terminated
-        return *self._look(), reward, terminated, truncated
+        return *self._look(), reward, terminated, truncated, info
 
     def _look(self) -> tuple[Any, np.ndarray]:
         rows = self._env.observe(self._states)

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 from gymnasium import spaces
 
+from ...arrays import namespace
 from ...errors import SteadyError
 from ...layout import MISFITS, Layout, Rows
 from ...spaces import LARGEST_WHOLE, Choice, Integers, Interval, Parts, Reals, Space, as_space
@@ -37,7 +38,9 @@ class Observations:
     def features(self, rows: Rows) -> np.ndarray:
         if not len(self._columns):
             return rows
-        return np.hstack([rows[:, self._numeric], rows[:, self._columns] == self._categories])
+        return namespace(rows).hstack(
+            [rows[:, self._numeric], rows[:, self._columns] == self._categories]
+        )
 
 
 class Actions:

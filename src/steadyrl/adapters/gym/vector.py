@@ -81,7 +81,7 @@ class _GymVector(ABC):
                 f"observation {self._show(which[finite.argmin()])}."
             )
         flags = (np.array(flag, bool).reshape(len(which)) for flag in (terminated, truncated))
-        outcome = Steps(which, numbers, *flags)
+        outcome = Steps.plain(which, numbers, *flags)
         self._ages[which] += 1
         going = which[~(outcome.terminated | outcome.truncated)]
         if self._assumed_limit and (self._ages[going] == self._assumed_limit).any():

@@ -1,16 +1,16 @@
 """CONJPOMDP (Baxter, Bartlett and Weaver 2001), as a machine that moves once per estimate."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array
 
 from ...arrays import Sum, select
 from ...errors import require_count, require_within
+from ...networks.experience import Interface, Tick
 from ..learner import Diagnostics, PeriodicLearner
-from ..task import Task, Transition
-from .gpomdp import Gpomdp, Vector, only_step
+from .gpomdp import Gpomdp, Vector
 
 # A search halves or doubles its step at most this often, a factor of about 1,000.
 _MOST_TRIES = 10
@@ -67,8 +67,7 @@ class ConjPomdp(Gpomdp, PeriodicLearner):
             0, math.inf, first_step=self.first_step, tolerance=self.tolerance, penalty=self.penalty
         )
 
-    def init(self, task: Task, lanes: int, key: PRNGKeyArray) -> ConjState:
-        parameters = self.first_parameters(task, key)
+    def start(self, parameters: Vector) -> ConjState:
         zeros, zero, count = jnp.zeros_like(parameters), jnp.zeros(()), jnp.zeros((), int)
         search = Search(
             parameters, zeros, zeros, count, zero, zero, zero, count, zero + self.penalty, zero,
@@ -76,11 +75,10 @@ class ConjPomdp(Gpomdp, PeriodicLearner):
         )  # fmt: skip
         return _measuring(search, count)
 
-    def update(self, task: Task, state: ConjState, block: Transition, steps: Array) -> ConjState:
-        step = only_step(block)
-        trace = state.trace + self.derivatives(task, state.parameters, step).score
+    def learn(self, interface: Interface, state: ConjState, step: Tick, steps: Array) -> ConjState:
+        trace = state.trace + self.derivatives(interface, state.parameters, step).score
         return state._replace(
-            trace=self.carried(task, trace, step),
+            trace=self.carried(interface, trace, step),
             gradient=state.gradient.plus(step.reward * trace / self.period),
             reward=state.reward.plus(step.reward / self.period),
         )
@@ -97,8 +95,8 @@ class ConjPomdp(Gpomdp, PeriodicLearner):
         noise = 2 * moved.iterations + (moved.tries > 0)
         return _measuring(moved, state.estimates + ~search.stopped), noise
 
-    def learned_network(self, task: Task, state: ConjState) -> Any:
-        return self.network_at(task, state.search.origin)
+    def learned(self, state: ConjState) -> Vector:
+        return state.search.origin
 
     def diagnostics(self, state: ConjState) -> Diagnostics:
         return Diagnostics(iterations=state.search.iterations, estimates=state.estimates)

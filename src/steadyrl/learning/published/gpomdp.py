@@ -1,19 +1,29 @@
 """GPOMDP (Baxter and Bartlett 2001): the gradient estimate under every published method."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+import numpy as np
+from jaxtyping import Array, Float
 
+from ... import xla
 from ...arrays import take
 from ...errors import SteadyError, require_within
-from ...networks.mlp import Mlp, apply, flatten
-from ..learner import Learner
-from ..task import Task, Transition
+from ...networks.experience import Block, Interface, Tick
+from ...networks.pilot import Scales
+from ...policy import Observer
+from ...simulation.noise import KeyedRng
+from ...spec import ModelSpec
+from ..learner import Behaviour, Clock, Learner
+from .distributions import distribution_over
+from .mlp import Mlp, apply, flatten, unflatten
+from .policy import PublishedPolicy
 
 Vector = Float[Array, " parameters"]
 
@@ -46,56 +56,81 @@ class Gpomdp(Learner):
         require_within(0, 1, trace_decay=self.trace_decay)
         require_within(0, math.inf, spread=self.spread or 0)
 
-    def first_parameters(self, task: Task, key: PRNGKeyArray) -> Vector:
-        own, rebuild = self._flat(task)
-        _require_fit(rebuild(own), task)
-        if self.spread is None:
-            return own
-        return jax.random.uniform(key, own.shape, minval=-self.spread, maxval=self.spread)
+    @abstractmethod
+    def start(self, parameters: Vector) -> Any:
+        """One run's first state."""
 
-    def acting_network(self, task: Task, state: Any) -> Any:
-        return self.network_at(task, state.parameters)
+    @abstractmethod
+    def learn(self, interface: Interface, state: Any, step: Tick, steps: Array) -> Any:
+        """The state after a step of the only lane. `steps` counts all so far, this one too."""
 
-    def network_at(self, task: Task, parameters: Vector) -> Any:
-        return self._flat(task)[1](parameters)
+    def interface(self, spec: ModelSpec, features: int) -> Interface:
+        return Interface(spec.objective, distribution_over(spec), features)
 
-    def derivatives(self, task: Task, parameters: Vector, step: Transition) -> Derivatives:
+    def init(
+        self, interface: Interface, scales: Scales, blank: Block, batch: int, seeds: np.ndarray
+    ) -> Any:
+        _require_fit(self._network(interface), interface)
+        return _first_states(self, interface, seeds)
+
+    def update(self, interface: Interface, state: Any, block: Block, clock: Clock) -> Any:
+        step = take(block.ticks, 0)
+        return self.learn(interface, state, step._replace(reward=step.reward[0]), clock.steps)
+
+    def behaviour(self, interface: Interface, state: Any) -> Behaviour:
+        return Behaviour(eqx.Partial(apply, self.network_at(interface, state.parameters)))
+
+    def learned(self, state: Any) -> Vector:
+        return state.parameters
+
+    def policy(self, observer: Observer, interface: Interface, learned: Any) -> PublishedPolicy:
+        network = self.network_at(interface, learned)
+        return PublishedPolicy(observer, network, interface.head, interface.features, None)
+
+    def network_at(self, interface: Interface, parameters: Vector) -> Any:
+        return unflatten(self._network(interface), parameters)
+
+    def derivatives(self, interface: Interface, parameters: Vector, step: Tick) -> Derivatives:
         """Each costs O(n): one pass backward, and for the curvature one forward as well."""
-        actions = task.distribution
+        head = interface.head
 
-        def outputs_at(parameters: Vector) -> Array:
-            # As a batch of one, like the pass that chose the action, so that XLA merges the two.
-            network = self.network_at(task, parameters)
-            return actions.mask(apply(network, step.inputs[None]), step.allowed[None])
+        def law_at(parameters: Vector) -> Any:
+            outputs = apply(self.network_at(interface, parameters), step.seen.inputs)
+            return head.law(outputs, step.allowed)
 
-        outputs, forward = jax.linearize(outputs_at, parameters)
+        law, forward = jax.linearize(law_at, parameters)
         backward = jax.linear_transpose(forward, parameters)
         return Derivatives(
-            backward(actions.score(outputs, step.choice))[0],
-            lambda direction: backward(-actions.fisher(outputs, forward(direction)))[0],
+            backward(head.score(law, step.choice))[0],
+            lambda direction: -backward(head.fisher(law, forward(direction)))[0],
         )
 
-    def carried(self, task: Task, trace: Vector, step: Transition) -> Vector:
+    def carried(self, interface: Interface, trace: Vector, step: Tick) -> Vector:
         """What is left of a trace for the next step. It does not outlive an episode."""
-        return self.trace_decay * (
-            trace if task.objective.continuing else jnp.where(step.cut, 0, trace)
-        )
+        if not interface.objective.continuing:
+            trace = jnp.where(step.terminal | step.truncated, 0, trace)
+        return self.trace_decay * trace
 
-    def _flat(self, task: Task) -> tuple[Vector, Callable[[Vector], Any]]:
-        sizes = (task.input_size, _HIDDEN_UNITS, task.distribution.outputs)
-        return flatten(Mlp.zeros(sizes) if self.network is None else self.network)
-
-
-def only_step(block: Transition) -> Transition:
-    """The step of a block that has one tick and one lane."""
-    return take(block, (0, 0))
+    def _network(self, interface: Interface) -> Any:
+        sizes = len(interface.adapting), _HIDDEN_UNITS, interface.head.outputs
+        return Mlp.zeros(sizes) if self.network is None else self.network
 
 
-def _require_fit(network: Any, task: Task) -> None:
-    wanted = f"The network must map {task.input_size} inputs to {task.distribution.outputs} outputs"
+@partial(xla.jit, vectorised=False)
+def _first_states(method: Gpomdp, interface: Interface, seeds: Array) -> Any:
+    own = flatten(method._network(interface))
+    parameters = jnp.tile(own, (len(seeds), 1))
+    if method.spread is not None:
+        parameters = method.spread * (2 * KeyedRng(~seeds).random(parameters.shape) - 1)
+    return jax.vmap(method.start)(parameters.astype(own.dtype))
+
+
+def _require_fit(network: Any, interface: Interface) -> None:
+    inputs, outputs = len(interface.adapting), interface.head.outputs
+    wanted = f"The network must map {inputs} inputs to {outputs} outputs"
     try:
-        shape = jax.eval_shape(lambda inputs: network(inputs), jnp.zeros(task.input_size)).shape
+        shape = jax.eval_shape(lambda given: network(given), np.zeros(inputs, np.float32)).shape
     except (TypeError, ValueError) as error:
         raise SteadyError(f"{wanted}, but it failed: {error}") from error
-    if shape != (task.distribution.outputs,):
+    if shape != (outputs,):
         raise SteadyError(f"{wanted}, but its outputs have shape {shape}.")

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax.scipy.linalg import solve
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array
 
 from ...arrays import Sum
 from ...errors import require_within
+from ...networks.experience import Interface, Tick
 from ..learner import Diagnostics
-from ..task import Task, Transition
-from .gpomdp import Gpomdp, Vector, only_step
+from .gpomdp import Gpomdp, Vector
 
 # Up to this size, elimination that vectorises over runs beats a LAPACK call for each of them.
 _LARGEST_ELIMINATION = 4
@@ -33,15 +33,13 @@ class OlPomdp(Gpomdp):
     def __check_init__(self) -> None:
         require_within(0, math.inf, gain=self.gain)
 
-    def init(self, task: Task, lanes: int, key: PRNGKeyArray) -> OlState:
-        parameters = self.first_parameters(task, key)
+    def start(self, parameters: Vector) -> OlState:
         return OlState(parameters, jnp.zeros_like(parameters))
 
-    def update(self, task: Task, state: OlState, block: Transition, steps: Array) -> OlState:
-        step = only_step(block)
-        trace = state.trace + self.derivatives(task, state.parameters, step).score
+    def learn(self, interface: Interface, state: OlState, step: Tick, steps: Array) -> OlState:
+        trace = state.trace + self.derivatives(interface, state.parameters, step).score
         parameters = state.parameters + self.gain * step.reward * trace
-        return OlState(parameters, self.carried(task, trace, step))
+        return OlState(parameters, self.carried(interface, trace, step))
 
 
 class NaturalState(NamedTuple):
@@ -62,21 +60,19 @@ class NaturalPomdp(Gpomdp):
     def __check_init__(self) -> None:
         require_within(0, math.inf, gain=self.gain, damping=self.damping)
 
-    def init(self, task: Task, lanes: int, key: PRNGKeyArray) -> NaturalState:
-        parameters = self.first_parameters(task, key)
+    def start(self, parameters: Vector) -> NaturalState:
         return NaturalState(parameters, jnp.zeros_like(parameters), Sum.zeros(parameters.shape * 2))
 
-    def update(
-        self, task: Task, state: NaturalState, block: Transition, steps: Array
+    def learn(
+        self, interface: Interface, state: NaturalState, step: Tick, steps: Array
     ) -> NaturalState:
-        step = only_step(block)
-        score = self.derivatives(task, state.parameters, step).score
+        score = self.derivatives(interface, state.parameters, step).score
         trace = state.trace + score
         outer_products = state.outer_products.plus(jnp.outer(score, score))
         fisher = outer_products.total / steps + self.damping * jnp.eye(len(score))
         natural = _solve_positive(fisher, trace)
         parameters = state.parameters + self.gain * step.reward * natural
-        return NaturalState(parameters, self.carried(task, trace, step), outer_products)
+        return NaturalState(parameters, self.carried(interface, trace, step), outer_products)
 
 
 def _solve_positive(matrix: Array, vector: Vector) -> Vector:
@@ -118,14 +114,12 @@ class SmdPomdp(Gpomdp):
         require_within(0, math.inf, gain=self.gain, meta_gain=self.meta_gain)
         require_within(0, 1, decay=self.decay)
 
-    def init(self, task: Task, lanes: int, key: PRNGKeyArray) -> SmdState:
-        parameters = self.first_parameters(task, key)
+    def start(self, parameters: Vector) -> SmdState:
         zeros = jnp.zeros_like(parameters)
         return SmdState(parameters, zeros, zeros + self.gain, zeros, zeros)
 
-    def update(self, task: Task, state: SmdState, block: Transition, steps: Array) -> SmdState:
-        step = only_step(block)
-        score, curvature = self.derivatives(task, state.parameters, step)
+    def learn(self, interface: Interface, state: SmdState, step: Tick, steps: Array) -> SmdState:
+        score, curvature = self.derivatives(interface, state.parameters, step)
         trace = state.trace + score
         curvature_trace = curvature(state.sensitivity) + state.curvature_trace  # type: ignore[operator]
         gradient = step.reward * trace
@@ -133,10 +127,10 @@ class SmdPomdp(Gpomdp):
         gains, sensitivity = self.adapt(state, gradient, product)
         return SmdState(
             state.parameters + gains * gradient,
-            self.carried(task, trace, step),
+            self.carried(interface, trace, step),
             gains,
             sensitivity,
-            self.carried(task, curvature_trace, step),
+            self.carried(interface, curvature_trace, step),
         )
 
     def adapt(self, state: SmdState, gradient: Vector, product: Vector) -> tuple[Vector, Vector]:
@@ -158,13 +152,12 @@ class ActionGradientSmd(SmdPomdp):
     meta_gain: float = 100.0
     decay: float = 0.999
 
-    def init(self, task: Task, lanes: int, key: PRNGKeyArray) -> SmdState:
-        return super().init(task, lanes, key)._replace(curvature_trace=None)
+    def start(self, parameters: Vector) -> SmdState:
+        return super().start(parameters)._replace(curvature_trace=None)
 
-    def update(self, task: Task, state: SmdState, block: Transition, steps: Array) -> SmdState:
-        step = only_step(block)
-        score, curvature = self.derivatives(task, state.parameters, step)
+    def learn(self, interface: Interface, state: SmdState, step: Tick, steps: Array) -> SmdState:
+        score, curvature = self.derivatives(interface, state.parameters, step)
         trace = state.trace + score
         gains, sensitivity = self.adapt(state, score, curvature(state.sensitivity))
         parameters = state.parameters + gains * step.reward * trace
-        return SmdState(parameters, self.carried(task, trace, step), gains, sensitivity, None)
+        return SmdState(parameters, self.carried(interface, trace, step), gains, sensitivity, None)

@@ -36,19 +36,25 @@ class EpsilonGreedy(Policy, eqx.Module):
     """Follows `guide`, but now and then acts at random."""
 
     guide: Any
+    staged: bool  # otherwise it acts as at the start, since lanes begin anywhere
 
     def for_rollouts(self) -> Any:
         guide = self.guide.for_rollouts()
-        return guide and EpsilonGreedy(guide)
+        return guide and EpsilonGreedy(guide, self.staged)
+
+    def initial_memory(self, count: int = 1) -> np.ndarray:
+        return self.guide.initial_memory(count)
 
     def choose(self, memory: Any, observations: Any, allowed: Any, time: Any, rng: Any) -> Any:
-        return self.decide(self.guide.observer.view(observations, allowed), memory, time, rng)
-
-    def decide(self, view: View, memory: Any, time: Any, rng: Any) -> tuple[Any, Any]:
-        time = time if self.guide.observer.spec.objective.staged else None
-        guided, (uniform, other) = self.guide.decide(view, memory, time, None)[0], _draw(view, rng)
+        guided, memory = self.guide.choose(
+            memory, observations, allowed, time if self.staged else 0, None
+        )
+        uniform, other = _draw(allowed, rng)
         explores = uniform < np.resize(_EPSILONS, len(memory))
         return namespace(guided).where(explores, other, guided), memory
+
+    def decide(self, view: View, memory: Any, time: Any, rng: Any) -> tuple[Any, Any]:
+        return self.choose(memory, view.observations, view.allowed, time, rng)
 
 
 class StickyRandom(Policy, eqx.Module):
@@ -67,18 +73,18 @@ class StickyRandom(Policy, eqx.Module):
         return self.decide(View(observations, observations, allowed), memory, time, rng)
 
     def decide(self, view: View, memory: Any, time: Any, rng: Any) -> tuple[Any, Any]:
-        xp, (held, left), (uniform, other) = namespace(memory), memory.T, _draw(view, rng)
+        xp, (held, left), (uniform, other) = namespace(memory), memory.T, _draw(view.allowed, rng)
         renew = (left == 0) | ~view.allowed[np.arange(len(held)), held]
         held = xp.where(renew, other, held)
         left = xp.where(renew, (self.longest + 1) // (1 + self.longest * uniform), left)
         return held, xp.stack([held, left - 1], 1).astype(int)
 
 
-def _draw(view: View, rng: Any) -> tuple[Any, Any]:
+def _draw(allowed: Any, rng: Any) -> tuple[Any, Any]:
     """For each row, a uniform number and a random allowed action."""
-    count, actions = view.allowed.shape
+    count, actions = allowed.shape
     uniforms = rng.random((count, 1 + actions))
-    return uniforms[:, 0], (view.allowed * uniforms[:, 1:]).argmax(1)
+    return uniforms[:, 0], (allowed * uniforms[:, 1:]).argmax(1)
 
 
 def visit(

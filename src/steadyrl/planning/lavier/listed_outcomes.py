@@ -1,5 +1,7 @@
 """Dynamic programming where all states are anchors, and the model lists its `outcomes`."""
 
+from functools import partial
+
 import numpy as np
 
 from ...approximation.rows import distinct
@@ -16,7 +18,7 @@ def solved(job: Job, mdp: TabularMdp) -> Plan:
     """The optimal plan for listed `outcomes`."""
     simulator, spec = job.simulator, job.simulator.spec
     job.report(f"solving {len(mdp.states):,} states")
-    optimum = solve_tabular(mdp, spec.objective)
+    optimum = solve_tabular(mdp.priced(job.prices), spec.objective)
     random = np.count_nonzero(mdp.start) > 1 or simulator.reset_draws_noise()
     sampled = random and not spec.has_starts
     value = _policy_value(simulator, mdp, optimum, mdp.draws if sampled else 0)
@@ -27,15 +29,30 @@ def solved(job: Job, mdp: TabularMdp) -> Plan:
             f", from {mdp.draws:,} draws of `reset`; these may miss a first state that is "
             f"rarer than 1 in {mdp.draws // 3:,}, so give `starts` for an exact value"
         )
-    return Plan(table_policy(simulator, mdp, optimum.tables), (only,), stopped, value=value)
+    policy = table_policy(simulator, mdp, optimum.tables)
+    return Plan(
+        policy, (only,), stopped, value=value, replan=partial(tabulated, simulator, mdp, stopped)
+    )
+
+
+def tabulated(simulator: Simulator, mdp: TabularMdp, stopped: str, job: Job) -> Plan:
+    """The optimal plan for these transitions, at the job's prices."""
+    tables = solve_tabular(mdp.priced(job.prices), simulator.spec.objective).tables
+    only = Round(len(mdp.states), simulator.calls, job.seconds)
+    return Plan(
+        table_policy(simulator, mdp, tables),
+        (only,),
+        stopped,
+        replan=partial(tabulated, simulator, mdp, stopped),
+    )
 
 
 def _policy_value(
     simulator: Simulator, mdp: TabularMdp, optimum: Optimum, draws: int
 ) -> Estimate | None:
     """The value from the start, or None where only a simulation can tell."""
-    tables, values = optimum
-    if values is None or mdp.transitions.truncates:
+    tables, values, exact = optimum
+    if not exact or mdp.transitions.truncates:
         return None
     # The policy has one row of action values for all the states that look alike.
     places, inverse = distinct(simulator.view(mdp.states).observations)

@@ -15,12 +15,12 @@ from ...mdp.transitions import Scenarios, Table
 from ...simulation.intervals import rarest
 from ...simulation.noise import draw_seeds
 from ...simulation.simulator import Simulator
-from ..job import Plan, Round
+from ..job import Plan
 from ..measuring import spare_calls, spare_seconds
+from .listed_outcomes import tabulated
 from .rare import RareSeeds
 from .rounds import find_scenarios
 from .sizes import BudgetAllocation, RoundSizes
-from .table_policy import table_policy
 
 # Past these, listing states is no quicker than interpolating between some of them.
 _MOST_STATES, _MOST_OUTCOMES, _DEEPEST = 30_000, 3e7, 500
@@ -62,12 +62,11 @@ def plan_listed(
     scenarios = find_scenarios(simulator, rough.states, sizes, job.rng(8), count)
     if (mdp := _listed(job, rough.states, rare.added_to(scenarios), calls)) is None:
         return None
-    tables, told_apart = _with_sharper_rewards(job, mdp, rare)
+    mdp, told_apart = _with_sharper_rewards(job, mdp, rare)
     stopped = f"sampled every action in the {len(mdp.states):,} states that were reached"
     stopped += "" if told_apart else ", but some close actions were not told apart"
     stopped += f"; {rarest(max(rare.draws, sizes.draws))}"
-    only = Round(len(mdp.states), simulator.calls, job.seconds)
-    return Plan(table_policy(simulator, mdp, tables), (only,), stopped)
+    return tabulated(simulator, mdp, stopped, job)
 
 
 def _listed(job: Job, seen: Rows, scenarios: Scenarios | None, calls: float) -> TabularMdp | None:
@@ -90,14 +89,13 @@ def _listed(job: Job, seen: Rows, scenarios: Scenarios | None, calls: float) -> 
     )
 
 
-def _with_sharper_rewards(job: Job, mdp: TabularMdp, rare: RareSeeds) -> tuple[list[Table], bool]:
-    """Action values, after fresh draws of the noisy rewards; and whether those were enough."""
+def _with_sharper_rewards(job: Job, mdp: TabularMdp, rare: RareSeeds) -> tuple[TabularMdp, bool]:
+    """The problem after fresh draws of the noisy rewards; and whether those were enough."""
     simulator, before, rng = job.simulator, mdp.transitions, job.rng(13)
-    tables = solve_tabular(mdp, simulator.spec.objective).tables
     noisy = np.flatnonzero((before.highest > before.lowest).any(1))
     # Fresh draws would weigh a rare event far worse than its own seeds do.
     if not len(noisy) or len(rare.seeds):
-        return tables, True
+        return mdp, True
     allowed, sums, draws = before.allowed[noisy], np.zeros((2, 2, *before.rewards[noisy].shape)), 0
     last_call = simulator.calls + min(_MOST_SECONDS * simulator.speed, spare_calls(job))
     # Calls that a budget has set aside are all used, since nothing follows.
@@ -113,18 +111,18 @@ def _with_sharper_rewards(job: Job, mdp: TabularMdp, rare: RareSeeds) -> tuple[l
         shares = 1 - variances.sum((1, 2)) / ((means**2).sum((1, 2)) + 1e-300)
         rewards = before.rewards.copy()
         rewards[noisy] += np.tensordot(shares.clip(min=0), means, 1)
-        sharper = mdp._replace(transitions=replace(before, rewards=rewards))
-        tables = solve_tabular(sharper, simulator.spec.objective).tables
+        mdp = mdp._replace(transitions=replace(before, rewards=rewards))
+        tables = solve_tabular(mdp, simulator.spec.objective).tables
         # Few pairs cannot show that it is right, so some of the doubt about a gap remains.
         errors = 2 * np.sqrt(
             variances[1] * np.clip(shares[1], 2 / allowed.sum() ** 0.5, None).clip(max=1)
         )
         scale = abs(np.take_along_axis(rewards, before.greedy(tables[-1])[:, None], 1)).mean()
         if _expected_loss(tables[-1][noisy], allowed, errors) <= _NEGLIGIBLE * scale:
-            return tables, True
+            return mdp, True
         if spare_seconds(job) < job.seconds:
             break
-    return tables, False
+    return mdp, False
 
 
 def _reward_sums(

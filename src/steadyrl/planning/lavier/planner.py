@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -46,19 +47,19 @@ class Lavier(Planner):
     effort: float = 8.0
     points: int | None = None
 
+    semi_markov = True
+
     def __post_init__(self) -> None:
         require_within(0, math.inf, effort=self.effort)
         require_count("points", self.points or 2, least=2)
 
     def step(self, job: Job, state: "_State | None") -> "_State | Plan":
-        space = job.simulator.spec.actions
-        listed = Grid(space, 0).size <= MOST_ACTIONS or space.size > len(_POINTS)
-        job = on_grid(job, self.points or (0 if listed else _POINTS[space.size - 1]))
+        job = self._on_grid(job)
         if state is None:
-            return _State(BudgetAllocation.of(job), RareSeeds(), None)
+            return self.beginning(job)
         allocation, rare, search = state
-        if search is None:
-            return _begin(job, allocation)
+        if search is None or rare is None:
+            return _begin(job, allocation, rare)
         if stopped := _reason_to_stop(job, search, self.effort):
             if not next(past for past in reversed(search.history) if past.kept).settled:
                 stopped += "; the values had not converged"
@@ -66,13 +67,37 @@ class Lavier(Planner):
                 stopped += (
                     f"; {rarest(max(rare.draws, RoundSizes(allocation.first_round, 0).draws))}"
                 )
-            return Plan(_final_policy(job, search), search.history, stopped)
-        return state._replace(search=_go_on(job, allocation, rare, search))
+            replan = partial(self._replanned, state, stopped)
+            return Plan(_final_policy(job, search), search.history, stopped, replan=replan)
+        sizes, pool = _next_round(job, state, search.level + 1)
+        return state._replace(search=_play(job, search, pool, rare, sizes))
+
+    def beginning(self, job: Job, rare: RareSeeds | None = None) -> "_State":
+        """The first state, with what is already known of rare events."""
+        return _State(BudgetAllocation.of(job), rare, None)
+
+    def _replanned(self, state: "_State", stopped: str, job: Job) -> Plan:
+        """One more round, a size below the last, at the job's prices."""
+        job, (_, rare, search) = self._on_grid(job), state
+        assert rare is not None and search is not None
+        sizes, pool = _next_round(job, state, max(search.level - 1, 0))
+        policy = without_clock(
+            plan_round(job.simulator, pool, rare, job.prices, sizes, job.rng(4)).policy
+        )
+        state = state._replace(search=replace(search, latest=policy, pool=pool))
+        return Plan(
+            policy, search.history, stopped, replan=partial(self._replanned, state, stopped)
+        )
+
+    def _on_grid(self, job: Job) -> Job:
+        space = job.simulator.spec.actions
+        listed = Grid(space, 0).size <= MOST_ACTIONS or space.size > len(_POINTS)
+        return on_grid(job, self.points or (0 if listed else _POINTS[space.size - 1]))
 
 
 class _State(NamedTuple):
     allocation: BudgetAllocation
-    rare: RareSeeds
+    rare: RareSeeds | None
     search: PlannerState | None
 
     @property
@@ -80,39 +105,37 @@ class _State(NamedTuple):
         return self.search and self.search.policy
 
 
-def _begin(job: Job, allocation: BudgetAllocation) -> Plan | _State:
+def _begin(job: Job, allocation: BudgetAllocation, rare: RareSeeds | None) -> Plan | _State:
     """List the states if they are few, and otherwise play the first round."""
     job.report("exploring")
     simulator, sizes = job.simulator, RoundSizes(allocation.first_round, 0)
-    pool = explore(simulator, [], None, sizes, job.rng(1))
+    pool = explore(simulator, job.start, None, sizes, job.rng(1))
     seen = np.vstack([*pool.visits, pool.distant])
     mdp = few_states(job, seen, allocation)
     if mdp and simulator.spec.has_outcomes:
         return solved(job, mdp)
-    rare = RareSeeds.find(job, seen)
+    rare = rare or RareSeeds.find(job, seen)
     plan = mdp and plan_listed(job, mdp, rare, allocation)
     return plan or _State(allocation, rare, _play(job, None, pool, rare, sizes))
 
 
-def _go_on(
-    job: Job, allocation: BudgetAllocation, rare: RareSeeds, state: PlannerState
-) -> PlannerState:
-    """A later round, on more anchors from where the latest and the best policy go."""
-    level = state.level + state.growth
-    sizes = RoundSizes(min(allocation.first_round * 2**level, round_calls(job)), level)
-    guides = [state.latest] + [state.policy] * (not state.history[-1].kept)
-    pool = explore(job.simulator, guides, state.pool, sizes, job.rng(1, len(state.history)))
-    return _play(job, state, pool, rare, sizes)
+def _next_round(job: Job, state: _State, level: int) -> tuple[RoundSizes, StatePool]:
+    """Its sizes, and the states that it draws anchors from: those where the latest policy goes."""
+    search = state.search
+    assert search is not None
+    sizes = RoundSizes(min(state.allocation.first_round * 2**level, round_calls(job)), level)
+    rng = job.rng(1, len(search.history))
+    return sizes, explore(job.simulator, search.latest, search.pool, sizes, rng)
 
 
 def _play(
     job: Job, state: PlannerState | None, pool: StatePool, rare: RareSeeds, sizes: RoundSizes
 ) -> PlannerState:
     """Plan one round, and judge it."""
-    history, guide = (state.history, state.policy) if state else ((), None)
+    history = state.history if state else ()
     name = f"round {len(history) + 1}"
     job.report(f"{name}: planning", state and state.best.value.mean)
-    sweep = plan_round(job.simulator, pool, rare, guide, sizes, job.rng(4, len(history)))
+    sweep = plan_round(job.simulator, pool, rare, job.prices, sizes, job.rng(4, len(history)))
     policy = without_clock(sweep.policy)
     job.report(f"{name}: judging {policy.anchors:,} anchors")
     steps = sizes.judging_steps(policy.cost)
@@ -151,7 +174,7 @@ def _work(job: Job, sweep: Sweep, steps: int, calls: int) -> float:
 def _reason_to_stop(job: Job, state: PlannerState, effort: float) -> str | None:
     """Which budget has no room for another round, or why one would not pay, if either is so."""
     before, latest = (Round(0, 0, 0.0), *state.history)[-2:]
-    if 2**state.growth * (latest.seconds - before.seconds) > spare_seconds(job):
+    if 2 * (latest.seconds - before.seconds) > spare_seconds(job):
         return "the time budget is spent"
     if latest.samples - before.samples > round_calls(job):
         return "the budget of simulator calls is spent"

@@ -87,7 +87,7 @@ def _far_out(
     """For each pair and seed, whether any number of the step lies beyond these ends."""
 
     def one(seed: Seeds, state: object, action: jax.Array) -> jax.Array:
-        after, reward, terminated, _ = move(seed, state, action)
+        after, reward, terminated, *_ = move(seed, state, action)
         kept = [jnp.where(terminated, 0, leaf).ravel() for leaf in jax.tree.leaves(after)]
         numbers = jnp.concatenate([*kept, reward[None], terminated[None]], dtype=ends.dtype)
         return ~((ends[0] <= numbers) & (numbers <= ends[1])).all()

@@ -1,7 +1,5 @@
 """One round of LAVIER: explore, choose anchors, sample transitions, sweep."""
 
-from collections.abc import Sequence
-from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +15,6 @@ from ...policy import Policy
 from ...simulation.noise import draw_seeds
 from ...simulation.returns import episode_length
 from ...simulation.simulator import Simulator
-from .anchor_policy import AnchorPolicy
 from .exploration import EpsilonGreedy, StickyRandom, grow_pool, holds_news, visit
 from .interpolator import AnchorSet
 from .rare import RareSeeds
@@ -50,18 +47,17 @@ class StatePool(NamedTuple):
 
 def explore(
     simulator: Simulator,
-    guides: Sequence[Policy],
+    guide: Policy | None,
     before: StatePool | None,
     sizes: RoundSizes,
     rng: np.random.Generator,
 ) -> StatePool:
-    """Roll out each of the `guides`, or random actions if there are none, and grow the pool."""
-    policies = [EpsilonGreedy(guide) for guide in guides] or [StickyRandom()]
-    calls = sizes.exploring_steps // len(policies)
-    steps = _rollout_length(simulator, calls, guided=bool(guides))
+    """Roll out the `guide`, or random actions if there is none, and grow the pool."""
+    policy = EpsilonGreedy(guide, simulator.spec.objective.staged) if guide else StickyRandom()
+    calls = sizes.exploring_steps
+    steps = _rollout_length(simulator, calls, guided=bool(guide))
     origins = simulator.reset(draw_seeds(rng, max(calls // steps, 2)))
-    rollouts = [visit(simulator, policy, origins, steps, rng) for policy in policies]
-    visits = [np.vstack(step) for step in zip_longest(*rollouts, fillvalue=origins[:0])]
+    visits = visit(simulator, policy, origins, steps, rng)
     if simulator.spec.objective.staged:
         return StatePool(visits, origins[:0], covered=False)
     known = sample_rows(np.vstack(visits), sizes.pool_steps // _POOL_STEPS_EACH + 1, rng)
@@ -99,7 +95,7 @@ def plan_round(
     simulator: Simulator,
     pool: StatePool,
     rare: RareSeeds,
-    guide: AnchorPolicy | None,
+    prices: np.ndarray | None,
     sizes: RoundSizes,
     rng: np.random.Generator,
 ) -> Sweep:
@@ -119,16 +115,14 @@ def plan_round(
     if objective.staged:
         share = max(1 / objective.stages, _STAGE_SHARE)
         count = int(share * sizes.anchors(*each * share * objective.stages))
-        return _staged(simulator, pool, scenarios, max(count, 4), rng)
+        return _staged(simulator, pool, scenarios, prices, max(count, 4), rng)
     count = sizes.anchors(*each)
     near = _one_step_from(simulator, visited, _CANDIDATES_EACH * count, rng)
     anchors, anchor_set = _choose_anchors(simulator, visited, near, far, count, rng)
-    if guide is not None:
-        anchor_set = anchor_set.focused(guide.continuation_value(simulator.view(anchors)))
     successors = RowIndex(simulator.layout.width)
     starts = find_starts(simulator, min(_RESTART_DRAWS, 4 * count), rng)
     first = successors.add(starts.states)
-    transitions = expand(simulator, anchors, scenarios, successors)
+    transitions = expand(simulator, anchors, scenarios, successors).priced(prices)
     if isinstance(objective, Episodic):
         return sweep_episodic(simulator, anchor_set, transitions, successors.rows)
     restart = np.bincount(first, starts.probabilities, len(successors)) * objective.continuing
@@ -139,6 +133,7 @@ def _staged(
     simulator: Simulator,
     pool: StatePool,
     scenarios: Scenarios | None,
+    prices: np.ndarray | None,
     count: int,
     rng: np.random.Generator,
 ) -> Sweep:
@@ -159,7 +154,7 @@ def _staged(
             )
         anchors, anchor_set = _choose_anchors(simulator, visited, likely, far, count, rng)
         successors = RowIndex(simulator.layout.width)
-        transitions = expand(simulator, anchors, scenarios, successors)
+        transitions = expand(simulator, anchors, scenarios, successors).priced(prices)
         possible = successors.rows
         likely = _one_step_from(simulator, visited, 2 * _CANDIDATES_EACH * count, rng)
         layers.append((anchor_set, transitions, possible, anchors))

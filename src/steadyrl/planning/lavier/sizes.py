@@ -23,8 +23,6 @@ _SCENARIOS_PER_DIMENSION, _LEAST_SCENARIOS, _MOST_SCENARIOS, _MERGING_SCENARIOS 
 _FIRST_DRAWS, _MOST_DRAWS = 8192, 65_536
 _MOST_PROBES = 64
 _JUDGING_STEPS, _JUDGING_SECONDS = 25_000, 5.0
-# Anchors are thin until a grid of them would have this many points along each dimension.
-_POINTS_PER_DIMENSION = 4
 
 
 @dataclass(frozen=True)
@@ -58,17 +56,12 @@ def round_calls(job: Job) -> float:
     return spare_calls(job) / _OVERSHOOT
 
 
-def thin(anchors: int, dimensions: int) -> bool:
-    """Whether so many anchors are too far apart for interpolation to be trusted."""
-    return anchors < _POINTS_PER_DIMENSION**dimensions
-
-
 @dataclass(frozen=True)
 class RoundSizes:
     """The sizes of one round, given the simulator calls that it may make."""
 
     calls: float
-    level: float  # anchors double from one level to the next
+    level: int  # anchors double from one level to the next
 
     @property
     def probes(self) -> int:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...layout import Rows
-from ...mdp.solvers import FixedPoint, backward_pass, discounted_values
+from ...mdp.solvers import FixedPoint, backward_pass, discounted_values, per_unit_time
 from ...mdp.tabular import PROMPT, tables_kept
 from ...mdp.transitions import Table, Transitions, row_max
 from ...objectives import Episodic
@@ -90,44 +90,69 @@ def sweep_stationary(
     states: Rows,
     restart: np.ndarray,
 ) -> Sweep:
-    """Values that hold at every step. `restart` is the distribution of `states` after an ending.
-
-    If sweeps do not settle, the curvature is dropped, and then the negative weights, which leaves
-    a contraction.
-    """
-    objective = simulator.spec.objective
-    discount = _AVERAGE_DISCOUNT if objective.continuing else objective.discount
-    transitions = replace(transitions, discount=discount, restart=restart)
-    endless = bool(restart.any() or not transitions.ends.any())
-    stops = known_stops(simulator, transitions)
-    free = Successors.of(simulator, states, anchors, stops)
+    """Values that hold at every step. `restart` is the distribution of `states` after an ending."""
+    continuing = simulator.spec.objective.continuing
+    transitions, stops = replace(transitions, restart=restart), known_stops(simulator, transitions)
+    successors = Successors.of(simulator, states, anchors, stops)
     rewards = transitions.rewards[transitions.allowed]
-    spread = np.abs(rewards - np.median(rewards)).mean() or np.abs(rewards).max()
-    low, high = _limits(transitions, endless, 1 / (1 - discount))
+    tolerance = _ACCURACY * (np.abs(rewards - np.median(rewards)).mean() or np.abs(rewards).max())
 
-    def solve(successors: Successors, sweeps: int) -> FixedPoint:
-        def backup(table: Table) -> Table:
-            return anchors.filled(transitions.backup(successors.values(table)))
+    def per_step(transitions: Transitions) -> tuple[tuple[Stage, bool], float]:
+        stage, settled = _fixed_point(anchors, transitions, successors, tolerance, continuing)
+        level = np.median(transitions.best(stage.table)) * continuing
+        stage = Stage(stage.table - level, stops, stage.floor - level)
+        return (stage, settled), (1 - _AVERAGE_DISCOUNT) * level
 
-        start, tolerance = np.zeros_like(transitions.rewards), _ACCURACY * spread
+    timed = continuing and transitions.timed
+    (stage, settled), _ = (
+        per_unit_time(per_step, transitions, 10 * tolerance) if timed else per_step(transitions)
+    )
+    policy = AnchorPolicy(simulator.observer, (anchors,), (stage,))
+    return Sweep(policy, successors.stencil.norms, _share(successors.capped(stage.table)), settled)
+
+
+def _fixed_point(
+    anchors: AnchorSet,
+    transitions: Transitions,
+    free: Successors,
+    tolerance: float,
+    continuing: bool,
+) -> tuple[Stage, bool]:
+    """If sweeps do not settle, the curvature is dropped, and then the negative weights.
+
+    That leaves a contraction.
+    """
+    endless, discount = (
+        transitions.endless,
+        _AVERAGE_DISCOUNT if continuing else transitions.discount,
+    )
+    transitions = replace(transitions, discount=discount)
+    # The shortest steps discount least.
+    kept = discount * max(transitions.probabilities.sum(1).max(), 1) if not continuing else discount
+    steps = 1 / max(1 - kept, 1 - _AVERAGE_DISCOUNT) if transitions.timed else 1 / (1 - discount)
+    low, high = _limits(transitions, endless, steps)
+    slack = tolerance * steps + 1e-9 * max(-low, high)
+
+    def solve(stencil: Stencil, sweeps: int) -> FixedPoint:
+        successors = replace(free, stencil=stencil)
         table, settled = discounted_values(
-            backup, start, discount, endless=endless, tolerance=tolerance, sweeps=sweeps
+            lambda table: anchors.filled(transitions.backup(successors.values(table))),
+            np.zeros_like(transitions.rewards),
+            discount,
+            endless=endless,
+            tolerance=tolerance,
+            sweeps=sweeps,
         )
-        slack = tolerance / (1 - discount) + 1e-9 * max(-low, high)
         return FixedPoint(table, settled and transitions.best(table).min() >= low - slack)
 
-    work = (len(states) + 1) * min(len(stops), MANY_ACTIONS)
+    work = (len(free.stopping) + 1) * min(len(free.stops), MANY_ACTIONS)
     sweeps = int(np.clip(_SWEEP_WORK / work, _SWEEPS, _MOST_SWEEPS))
-    table, settled = solve(free, sweeps)
+    table, settled = solve(free.stencil, sweeps)
     if not settled:
-        table, settled = solve(replace(free, stencil=free.stencil.flat()), sweeps)
+        table, settled = solve(free.stencil.flat(), sweeps)
     if not settled:
-        table, settled = solve(replace(free, stencil=free.stencil.convex()), 4 * sweeps)
-    if objective.continuing:
-        level = np.median(transitions.best(table))
-        table, low = table - level, low - level
-    policy = AnchorPolicy(simulator.observer, (anchors,), (Stage(table, stops, low),))
-    return Sweep(policy, free.stencil.norms, _share(free.capped(table)), settled)
+        table, settled = solve(free.stencil.convex(), 4 * sweeps)
+    return Stage(table, free.stops, low), settled
 
 
 def sweep_episodic(
@@ -170,7 +195,7 @@ def sweep_backward(
         floor = discount * floor + _limits(transitions, False, 1)[0]
         table = anchors.filled(transitions.backup(values))
         stages.append(Stage(table, known_stops(simulator, transitions), floor))
-        anchor_sets.append(anchors.focused(stages[-1].best))
+        anchor_sets.append(anchors)
     policy = AnchorPolicy(simulator.observer, tuple(anchor_sets), tuple(stages))
     return Sweep(policy, np.concatenate(norms), _share(np.concatenate(capped)))
 

@@ -63,6 +63,10 @@ class TablePolicy(GreedyPolicy):
     def traceable(self) -> bool:
         return True
 
+    @property
+    def listed_observations(self) -> np.ndarray:
+        return self.states.observations
+
     def for_rollouts(self) -> Policy:
         return on_device(self._listed)
 

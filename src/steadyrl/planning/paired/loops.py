@@ -8,9 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from ... import xla
-from ...arrays import take
-from ...networks.experience import Lanes, Tick
+from ...arrays import take, typed_like
+from ...networks.experience import Block
 from ...simulation.compiled import CompiledSimulator
+from ...simulation.environment import are_durations
 from ...simulation.simulator import Simulator
 from .training import TICKS, TWINS, Phase, Run, Trainer
 
@@ -32,14 +33,10 @@ def train(
             simulator.calls += int(run.iteration - before.iteration) * calls_each(run)
         # A compiled loop stops short of a bad number. The host says what is wrong, if anything is.
         if run.iteration < stop and not diverged(run):
-            last, block = trainer.collect(run, phase)
-            learner = replace(
-                trainer, collector=replace(trainer.collector, env=None, observer=None)
-            )
-            improved = _improve(learner, run._replace(episodes=None), phase, last[1:], block)
-            run = trainer.moved_on(
-                jax.device_get(improved)._replace(episodes=run.episodes), phase, last
-            )
+            reached, block = trainer.collect(run, phase)
+            alone = replace(trainer, collector=None)
+            improved = jax.device_get(_improve(alone, run._replace(episodes=None), phase, block))
+            run = trainer.moved_on(improved._replace(episodes=run.episodes), phase, reached, block)
     return run
 
 
@@ -49,17 +46,20 @@ def calls_each(run: Run) -> int:
 
 
 def diverged(run: Run) -> bool:
-    return not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves((run.actor, run.critic)))
+    return not all(
+        np.isfinite(leaf).all() for leaf in jax.tree.leaves((run.nets.actor, run.nets.critic))
+    )
 
 
 def is_smooth(simulator: Simulator, trainer: Trainer, run: Run, phase: Phase) -> bool:
     """Whether a gradient through the model is right near this policy.
 
-    It is not across a fixed cost, a rounding or an ending. Those make a return jump as the twins
-    grow bolder, and halving the step shrinks any error but a jump's.
+    It is not across a fixed cost, a rounding or an ending. Those make a return jump as the twins'
+    noise is scaled up, and halving the step shrinks any error but a jump's.
     """
-    actions = simulator.spec.actions.leaves()
-    if not isinstance(simulator, CompiledSimulator) or any(part.whole for part in actions):
+    whole = any(part.whole for part in simulator.spec.actions.leaves())
+    # Under `Average`, a path's return leaves out the price of the time that it takes.
+    if whole or simulator.timed or not isinstance(simulator, CompiledSimulator):
         return False
     places = np.arange(_PROBING_GROUPS)
     episodes = take(run.episodes, places % len(run.episodes.age))
@@ -83,35 +83,31 @@ def _with_states(run: Run, states: Any) -> Run:
     return run._replace(episodes=run.episodes._replace(states=states))
 
 
-def _like(new: Any, old: Any) -> Any:
-    return jax.tree.map(lambda leaf, before: leaf.astype(before.dtype), new, old)
-
-
 @xla.jit
-def _improve(trainer: Trainer, run: Run, phase: Phase, last: Any, block: Tick) -> Run:
-    return _like(trainer.improve(run, phase, Lanes(None, *last), block), run)  # type: ignore[arg-type]
+def _improve(trainer: Trainer, run: Run, phase: Phase, block: Block) -> Run:
+    return typed_like(trainer.improve(run, phase, block), run)
 
 
 @xla.jit
 def _loop(trainer: Trainer, run: Run, phase: Phase, stop: Any, pathwise: bool) -> Run:
-    space = trainer.collector.interface.head.space
+    space = trainer.update.interface.head.space
 
     def iterate(carry: tuple[Run, Any]) -> tuple[Run, Any]:
         run, slopes = carry[0], None
         if pathwise:
-            slopes, (last, block) = jax.grad(trainer.path_gain, has_aux=True)(
-                run.actor.network, run, phase
-            )
+            climbing = jax.grad(trainer.path_gain, has_aux=True)
+            slopes, (reached, block) = climbing(run.nets.actor.network, run, phase)
         else:
-            last, block = trainer.collect(run, phase)
-        numbers = block.reward, block.choice, block.reached, last.readings, last.episodes.states
+            reached, block = trainer.collect(run, phase)
+        ticks = block.ticks
+        numbers = ticks.reward, ticks.choice, ticks.reached, block.last, reached.states
         sound = jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(numbers)]).all()
-        sound &= space.possible(block.allowed.reshape(-1, space.width)).all()
+        sound &= space.possible(ticks.allowed.reshape(-1, space.width)).all()
+        sound &= are_durations(ticks.duration).all()
 
         def improved() -> Run:
-            return _like(
-                trainer.moved_on(trainer.improve(run, phase, last, block, slopes), phase, last), run
-            )
+            after = trainer.improve(run, phase, block, slopes)
+            return typed_like(trainer.moved_on(after, phase, reached, block), run)
 
         return jax.lax.cond(sound, improved, lambda: run), sound
 
@@ -121,9 +117,9 @@ def _loop(trainer: Trainer, run: Run, phase: Phase, stop: Any, pathwise: bool) -
 @xla.jit
 def _has_no_jump(trainer: Trainer, run: Run, phase: Phase) -> Any:
     def halve(ends: Any, turn: Any) -> tuple[Any, Any]:
-        """`ends` holds the boldness, return and slope at each end of each lane's interval."""
+        """`ends` holds the noise's scale, return and slope at each end of each lane's interval."""
         middle = jnp.where(turn < 2, 2.0 * turn, ends[:, 0].mean(0))
-        returns, back = jax.vjp(lambda bold: trainer.path_returns(run, phase, bold)[0], middle)
+        returns, back = jax.vjp(lambda scale: trainer.path_returns(run, phase, scale)[0], middle)
         point = jnp.stack([middle, returns, back(jnp.ones_like(returns))[0]]).astype(ends.dtype)
         lower, upper = ends.at[1].set(point), ends.at[0].set(point)
         ends = jnp.where(jnp.where(turn < 2, turn, _error(lower) > _error(upper)), lower, upper)

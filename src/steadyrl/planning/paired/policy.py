@@ -8,25 +8,27 @@ from jax.tree_util import register_dataclass
 
 from ...arrays import namespace
 from ...networks.critic import Critic
-from ...networks.policy import NetworkPolicy
+from ...networks.policy import ActorPolicy
 from ...policy import View
 from ..greedy_policy import GreedyPolicy
 
 
 @register_dataclass
 @dataclass(frozen=True, eq=False)
-class PairedPolicy(NetworkPolicy, GreedyPolicy):  # pyright: ignore[reportIncompatibleVariableOverride]
+class PairedPolicy(ActorPolicy, GreedyPolicy):  # pyright: ignore[reportIncompatibleVariableOverride]
     critic: Critic  # for the actor's inputs alone
     barrier: Any  # the weight of the barrier in training, in the critic's units
     widest_gap: Any  # between two actions' values, in those units
     low: Any  # the range of each feature in training
     high: Any
 
+    stochastic = False
+
     def values(self, view: View, stage: int) -> Any:
         """The critic's value, less each action's loss as the barrier implies it from its rarity."""
         xp, memory = namespace(view.features), self.initial_memory(len(view.features))
-        inputs = self.actor.encoding(self.readings(view, memory, stage))
-        [[law]] = self.interface.head.law(self.actor.network(inputs), view.allowed)
+        inputs = self.network_inputs(view, memory, stage)
+        [[law]], inputs = self.law(inputs, view.allowed), self.actor.encoding(inputs)
         rarity = xp.exp(-law.clip(min=-50)) / view.allowed.sum(1)
         gaps = self.barrier * (rarity - rarity.min(0))
         gaps = gaps / (1 + gaps / self.widest_gap)

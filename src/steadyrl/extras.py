@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ..errors import SteadyError
+from .errors import SteadyError
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Figures that need no pyplot."""
 
 import io
+from contextlib import AbstractContextManager
 
 import matplotlib.figure
 
@@ -11,3 +12,8 @@ class Figure(matplotlib.figure.Figure):
     def _repr_png_(self) -> bytes:
         self.savefig(picture := io.BytesIO(), format="png")
         return picture.getvalue()
+
+
+def plain_text() -> AbstractContextManager:
+    """A block in which names from a model are drawn as text, not as formulas."""
+    return matplotlib.rc_context({"text.parse_math": False})

@@ -1,6 +1,6 @@
-"""The built-in network, and any Equinox network as a function of one flat vector."""
+"""The published learners' network, and any Equinox network as a function of one flat vector."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -10,23 +10,21 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array
 
-from ..arrays import namespace
-
-# A standardised input is clipped here, so that a rare value cannot saturate every unit.
-FURTHEST_INPUT = 5.0
+from ...arrays import cut, namespace
 
 
 class Mlp(eqx.Module):
     """Layers with tanh between them, for one input or a batch, in NumPy or in JAX.
 
-    A layer's bias may be None. Inputs are first standardised, if `center` and `scale` are set.
+    A layer's bias may be None. A network from a folder of format 1 may first standardise its
+    inputs, and clip them at `furthest`.
     """
 
     weights: tuple[Any, ...]  # each of shape (inputs, outputs)
     biases: tuple[Any, ...]
     center: Any = None
     scale: Any = None
-    furthest: float = eqx.field(default=FURTHEST_INPUT, static=True)
+    furthest: float = eqx.field(default=np.inf, static=True)
 
     @classmethod
     def zeros(cls, sizes: Sequence[int], *, output_bias: bool = True) -> "Mlp":
@@ -37,11 +35,9 @@ class Mlp(eqx.Module):
 
     def __call__(self, inputs: Any) -> Any:
         tanh = namespace(inputs, self.weights[0]).tanh
-        units = (
-            inputs
-            if self.center is None
-            else standardise(inputs, self.center, self.scale, self.furthest)
-        )
+        units = inputs
+        if self.center is not None:
+            units = ((inputs - self.center) / self.scale).clip(-self.furthest, self.furthest)
         for depth, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
             units = _product(tanh(units) if depth else units, weight)
             units = units if bias is None else units + bias
@@ -53,24 +49,26 @@ def _product(units: Any, weight: Any) -> Any:
     return (units[..., None] * weight).sum(-2) if units.size == len(weight) else units @ weight
 
 
-def standardise(inputs: Any, center: Any, scale: Any, furthest: float = FURTHEST_INPUT) -> Any:
-    return ((inputs - center) / scale).clip(-furthest, furthest)
+def flatten(network: Any) -> Array:
+    """A network's parameters as one vector."""
+    return ravel_pytree(eqx.filter(network, eqx.is_inexact_array))[0].astype(float)
 
 
-def flatten(network: Any) -> tuple[Array, Callable[[Array], Any]]:
-    """A network's parameters as one vector, and the function from such a vector to a network."""
-    parameters, rest = eqx.partition(network, eqx.is_inexact_array)
-    vector, unravel = ravel_pytree(parameters)
-    return vector.astype(float), lambda given: eqx.combine(
-        unravel(given.astype(vector.dtype)), rest
-    )
+def unflatten(like: Any, vector: Any) -> Any:
+    """A network like this one, with the parameters in a vector of NumPy's or of JAX's."""
+    parameters, rest = eqx.partition(like, eqx.is_inexact_array)
+    leaves, structure = jax.tree.flatten(parameters)
+    pieces = zip(cut(vector, [leaf.size for leaf in leaves]), leaves, strict=True)
+    shaped = [piece.reshape(leaf.shape).astype(leaf.dtype) for piece, leaf in pieces]
+    return eqx.combine(structure.unflatten(shaped), rest)
 
 
 def apply(network: Any, inputs: Any) -> Any:
-    """The outputs for a batch of inputs. Only an `Mlp` runs without JAX."""
+    """The outputs, with the batch last as it is in the inputs. Only an `Mlp` runs without JAX."""
+    rows = inputs.T.astype(np.float32) if isinstance(inputs, np.ndarray) else inputs.T
     if isinstance(network, Mlp):
-        return network(inputs)
-    return jax.vmap(network)(inputs) if isinstance(inputs, jax.Array) else _on_host(network, inputs)
+        return network(rows).T
+    return (jax.vmap(network)(rows) if isinstance(rows, jax.Array) else _on_host(network, rows)).T
 
 
 def _on_host(network: Any, inputs: np.ndarray) -> np.ndarray:
@@ -79,4 +77,4 @@ def _on_host(network: Any, inputs: np.ndarray) -> np.ndarray:
     return np.asarray(_compiled_apply(network, padded))[: len(inputs)]
 
 
-_compiled_apply = eqx.filter_jit(apply)
+_compiled_apply = eqx.filter_jit(lambda network, rows: jax.vmap(network)(rows))

@@ -1,0 +1,1 @@
+"""Handing a policy over: as a readable rule, or as an ONNX file."""
