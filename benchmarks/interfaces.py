@@ -109,9 +109,9 @@ def numerics(size):
     import jax
     import jax.numpy as jnp
     import numpy as np
-    from steadyrl.networks.mlp import Mlp
 
     import steadyrl as sr
+    from steadyrl.learning.published.mlp import Mlp
 
     rng = np.random.default_rng(0)
     anchors, queries = (rng.normal(size=(n, size.features)) for n in (size.anchors, size.rows))

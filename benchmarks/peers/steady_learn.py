@@ -11,11 +11,14 @@ from steadyrl.simulation.environments import environment_of
 
 from .entrant import enter, offer
 
-MOST_STEPS = 1_000_000
+# The learner schedules itself over a run, so this is part of its settings.
+MOST_STEPS = 75_000
 
 
 def act(policy, features, _):
-    view = View(features, features, np.True_)
+    view = View(
+        features, features, np.ones((len(features), policy.observer.spec.num_actions), bool)
+    )
     return policy.decide(view, policy.initial_memory(len(features)), None, None)[0]
 
 
@@ -25,7 +28,7 @@ def learn(model, seed, every):
     for steps in range(every, MOST_STEPS + 1, every):
         while group.blocks < steps // block:
             group = training.advance(group, steps // block)
-        policy = training.policy(group, 0)
+        policy = training.policies(group)[0]
         offer(partial(act, policy), group.blocks * block, steps + every > MOST_STEPS)
 
 

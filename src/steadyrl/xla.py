@@ -1,13 +1,13 @@
-"""Which devices to use, and every option of XLA's that SteadyRL sets."""
+"""Which devices to use, and every option and flag of XLA's that SteadyRL sets."""
 
-import re
+import os
 from collections.abc import Callable
-from functools import cache, wraps
-from typing import Any, TypeVar, cast
+from functools import wraps
+from pathlib import Path
+from typing import Any, TypeVar
 
 import equinox as eqx
 import jax
-from jax.experimental.xla_metadata import set_xla_metadata
 
 Result = TypeVar("Result")
 
@@ -15,10 +15,8 @@ Result = TypeVar("Result")
 _ONE_CORE = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
 # This takes a third off the time to compile. It loses only the vectorising of long loops.
 _UNVECTORISED = {"xla_backend_optimization_level": 1}
-# These make a call one kernel. XLA does that by itself only for the smallest loops.
-_ONE_KERNEL = {"xla_cpu_small_call": "true", "inlineable": "false"}
-# Such a kernel cannot hold these operations, which run in libraries.
-_IN_LIBRARIES = re.compile(r" (custom-call|sort|scatter|fft|infeed|outfeed)\(|kind=kCustom")
+# XLA fuses a whole loop into one kernel only below a size that it reads once for each process.
+_FUSE_LOOPS = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=100000000"
 
 
 def devices() -> list[Any]:
@@ -45,8 +43,8 @@ def jit(
         vectorised: false compiles sooner, for a function without long inner loops.
         transform: `jax.jit` is quicker to call, and traces Python numbers too.
     """
-    for_cpu = transform(function, compiler_options=_options(vectorised))
-    for_accelerator = transform(function)
+    options = _ONE_CORE if vectorised else _ONE_CORE | _UNVECTORISED
+    for_cpu, for_accelerator = transform(function, compiler_options=options), transform(function)
 
     @wraps(function)
     def compiled(*args: Any, **kwargs: Any) -> Result:
@@ -55,29 +53,14 @@ def jit(
     return compiled
 
 
-def fused(function: Callable[..., Result], *, vectorised: bool = True) -> Callable[..., Result]:
-    """`jit`, with one kernel for the whole function if a CPU can run it so.
+def fuse_loops() -> None:
+    """Make the published learners two to five times as fast, if JAX has not computed yet.
 
-    A loop of tiny operations is then two to five times as fast. Calls must not change shape.
+    XLA takes this from no compiler option, and the attribute that it stands for can crash it.
+    The user's own flags come later, and so take precedence.
     """
-    chosen: list[Callable[..., Result]] = []
-
-    def compiled(*args: Any) -> Result:
-        if not chosen:
-            plain = cast(Any, eqx.filter_jit)(function, compiler_options=_options(vectorised))
-            fits = on_cpu() and not _IN_LIBRARIES.search(
-                plain.lower(*args).compile().compiled.as_text()
-            )
-            chosen.append(jit(_marked(function) if fits else function, vectorised=vectorised))
-        return chosen[0](*args)
-
-    return compiled
-
-
-@cache
-def _marked(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *args: set_xla_metadata(eqx.filter_jit(function)(*args), **_ONE_KERNEL)
-
-
-def _options(vectorised: bool) -> dict[str, Any]:
-    return _ONE_CORE if vectorised else _ONE_CORE | _UNVECTORISED
+    flags = os.environ.get("XLA_FLAGS", "")
+    if os.path.isfile(flags):  # XLA also takes the name of a file of flags
+        flags = Path(flags).read_text()
+    if _FUSE_LOOPS not in flags:
+        os.environ["XLA_FLAGS"] = f"{_FUSE_LOOPS} {flags}".rstrip()

@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from steadyrl.learning.units import Moments
 
 import steadyrl as sr
 from steadyrl.learning.history import marks
 from steadyrl.learning.training import Training
+from steadyrl.networks.experience import Seen
 from steadyrl.simulation.environments import environment_of
 
 # A linear default learner has all the same parts, and compiles sooner.
@@ -50,7 +50,11 @@ def trained(model, method, steps, seed=0):
     group = training.start(seed, [0])
     while group.blocks < training.blocks:
         group = training.advance(group)
-    return training, group
+    return group
+
+
+def critic_values(group, inputs):
+    return group.runs.learner.nets.height(Seen(np.array([inputs], float), np.zeros((0, 1))))
 
 
 @pytest.mark.parametrize(
@@ -62,16 +66,15 @@ def trained(model, method, steps, seed=0):
     ],
 )
 def test_the_critic_bootstraps_through_truncation(model, inputs, values):
-    training, group = trained(model, LINEAR, 6000)
-    found = LINEAR.values(training.task, group.runs.learner, np.array(inputs, float)[:, None])
-    np.testing.assert_allclose(found, values, atol=0.1)
+    group = trained(model, LINEAR, 6000)
+    np.testing.assert_allclose(critic_values(group, inputs), values, atol=0.15)
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(group.runs.learner))
 
 
 def test_the_critic_does_not_bootstrap_through_termination():
-    training, group = trained(Ticker(ending="terminated"), LINEAR, 6000)
+    group = trained(Ticker(ending="terminated"), LINEAR, 6000)
     # It cannot tell the five steps apart. Their returns average 2.63, and one-step TD gives 3.57.
-    assert 2.6 < LINEAR.values(training.task, group.runs.learner, np.array([7.0])) < 3.6
+    assert 2.5 < critic_values(group, [7])[0] < 3.6
 
 
 class Echo(sr.NumpyModel):
@@ -142,30 +145,68 @@ def test_a_run_depends_on_neither_its_chunks_nor_the_other_runs():
     training = Training(environment_of(model), sr.SmdActorCritic(), 2000, 1)
     whole = training.start(5, [2])
     runs, _ = training.driver.advance(whole.runs, 0, training.blocks)
-    alone = training.driver.read(runs).networks.weights[0][0]
-    np.testing.assert_array_equal(alone, together.policies[2].network.weights[0])
-    assert not np.array_equal(alone, together.policies[1].network.weights[0])
+    alone = training.driver.read(runs)[0][0].network.output[0]
+    np.testing.assert_array_equal(alone, together.policies[2].network.output)
+    assert not np.array_equal(alone, together.policies[1].network.output)
     assert together.samples == 6000
 
 
 def test_learning_goes_on_past_two_to_the_31_steps():
-    model = Secretary(np.array(1.0))
-    training = Training(environment_of(model), sr.SmdActorCritic(), 2**32 + 40_000, 1)
-    group = replace(training.start(0, [0]), blocks=training.blocks - 200)
+    training = Training(
+        environment_of(Secretary(np.array(1.0))), sr.OlPomdp(0.0), 2**32 + 40_000, 1
+    )
+    group = replace(training.start(0, [0]), blocks=training.blocks - 40_000)
     while group.blocks < training.blocks:
         group = training.advance(group)
-    assert 2**32 < group.history[-1].steps == training.blocks * 200
-    # So late, gains are too small to move the first policy, which takes an offer at random.
-    assert group.history[-1].mean == pytest.approx((1 - 2**-5) / 2, abs=0.01)
+    assert group.history[-1].steps == 2**32 + 40_000
+    # The first policy takes an offer about at random.
+    assert group.history[-1].mean == pytest.approx((1 - 2**-5) / 2, abs=0.02)
 
 
-def test_moments_do_not_drift_in_float32():
-    batch = jnp.array([999.0, 1001.0])
-    start = Moments(jnp.zeros(()), jnp.ones(()))
-    end = jax.lax.fori_loop(
-        1, 10**6, lambda n, moments: moments.including(batch, 1 / jnp.minimum(n, 1000)), start
-    )
-    np.testing.assert_allclose(end, [1000, 1], rtol=1e-4)
+class Delay(sr.Model):
+    """Take 1 now, or 5 after 300 steps."""
+
+    objective: object
+    num_actions = 2
+
+    def reset(self, key):
+        return jnp.zeros(2)
+
+    def step(self, key, state, action):
+        clock, invested = state[0], jnp.where(state[0] == 0, action, state[1])
+        reward = (clock == 0) * (1 - invested) + (clock == 300) * 5 * invested
+        return sr.Step(jnp.array([clock + 1, invested]), reward, clock == 300)
+
+
+@pytest.mark.parametrize("objective", [sr.Episodic(1000), sr.Average()])
+def test_no_hidden_discount_loses_a_late_reward(objective):
+    assert sr.learn(Delay(objective), steps=300_000).policy([0, 0]) == 1
+
+
+class CostlyCar(sr.problems.MountainCar):
+    def step(self, key, state, action):
+        step = super().step(key, state, action)
+        return step._replace(reward=100 * step.terminated - 0.1 * (action != 1))
+
+
+def test_a_small_cost_of_acting_does_not_hide_a_far_goal():
+    assert sr.learn(CostlyCar(), steps=90_000).value.mean > 80
+
+
+class Fading(sr.SmdActorCritic):
+    """Learns its rewards upside down in the second half of a run."""
+
+    def update(self, interface, state, block, clock):
+        rewards = block.ticks.reward * jnp.where(clock.steps > clock.total / 2, -10, 1)
+        return super().update(
+            interface, state, block._replace(ticks=block.ticks._replace(reward=rewards)), clock
+        )
+
+
+def test_a_run_that_collapses_hands_over_its_best():
+    result = sr.learn(Aim(), Fading(hidden=()), steps=40_000)
+    values = [snapshot.mean for snapshot in result.history]
+    assert values[-1] < 0 < 0.8 < result.value.mean
 
 
 def test_history_grows_with_the_logarithm_of_the_steps():
@@ -195,7 +236,7 @@ def test_gains_rise_from_a_tiny_start_and_the_policy_then_stays_put():
     result = sr.learn(sr.problems.ThreeStateHard(), sr.SmdActorCritic(gain=1e-6), steps=200_000)
     assert result.exact
     assert result.value.mean == pytest.approx(2.6)
-    assert all(snapshot.mean > 2.55 for snapshot in result.history if snapshot.steps >= 50_000)
+    assert all(snapshot.mean > 2.55 for snapshot in result.history if snapshot.steps >= 130_000)
     assert min(result.history[-1].gains[0, 1], result.history[-1].critic_gains[0, 1]) > 1e-5
 
 

@@ -1,6 +1,6 @@
 """The published methods against plain float64 transcriptions, autodiff and exact gradients."""
 
-from types import SimpleNamespace
+from functools import partial
 
 import equinox as eqx
 import jax
@@ -9,29 +9,27 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from steadyrl.learning.task import Task, Transition
-from steadyrl.networks.distributions import Gaussian, Softmax
-from steadyrl.networks.mlp import Mlp, flatten
+from scipy import special
 
 import steadyrl as sr
 from steadyrl.arrays import Sum
 from steadyrl.experiments.settings import published
 from steadyrl.learning.exact import ExactEvaluator
+from steadyrl.learning.published.distributions import Gaussian, Softmax
+from steadyrl.learning.published.mlp import Mlp, flatten, unflatten
 from steadyrl.learning.training import Training
+from steadyrl.networks.experience import Interface, Seen, Tick
 from steadyrl.simulation.environments import environment_of
 
 KEY = jax.random.key(0)
-TASK = Task(sr.Average(), Softmax(3), features=2)
+TASK = Interface(sr.Average(), Softmax(3), features=2)
 BETA, GAIN, MU, LAMBDA, EPSILON = 0.7, 0.05, 0.5, 0.9, 0.1
 SHARED = {"network": Mlp.zeros((2, 4, 3), output_bias=False), "trace_decay": BETA, "spread": 1.0}
 
 
 def transition(x, action, reward=0.0, cut=False):
-    return Transition(x, np.ones(3, bool), action, reward, x, False, cut)
-
-
-def as_block(step):
-    return jax.tree.map(lambda leaf: np.asarray(leaf)[None, None], step)
+    seen, choice = Seen(x[:, None], None), np.full((1, 1), action)
+    return Tick(seen, np.ones((1, 3), bool), choice, None, np.array(reward), 1, False, cut, seen)
 
 
 def softmax_and_jacobian(theta, x):
@@ -80,34 +78,35 @@ METHODS = {
 def test_every_step_matches_a_transcription(name):
     rng, method = np.random.default_rng(0), METHODS[name]
     experience = [(rng.normal(size=2), rng.integers(3), rng.normal()) for _ in range(60)]
-    state = eqx.filter_jit(method.init)(TASK, 1, KEY)
-    update = eqx.filter_jit(method.update)
+    state, update = method.start(jnp.array(rng.uniform(-1, 1, 24))), eqx.filter_jit(method.learn)
     expected = transcription(name, np.array(state.parameters, float), experience)
     for t, (step, theta) in enumerate(zip(experience, expected, strict=True), 1):
-        state = update(TASK, state, as_block(transition(*step)), np.array(t, float))
+        state = update(TASK, state, transition(*step), np.array(t, float))
         np.testing.assert_allclose(state.parameters, theta, atol=1e-4)
     if isinstance(method, sr.SmdPomdp):
         assert np.ptp(state.gains) > 0.2 * GAIN
 
 
 def test_a_trace_outlives_an_ending_only_under_average_reward():
-    method, block = METHODS["ol"], as_block(transition(np.ones(2), 0, cut=True))
+    method, step = METHODS["ol"], transition(np.ones(2), 0, cut=True)
     for objective, kept in [(sr.Average(), True), (sr.Episodic(9), False)]:
-        task = Task(objective, Softmax(3), features=2)
-        state = eqx.filter_jit(lambda t: method.update(t, method.init(t, 1, KEY), block, 1.0))(task)
+        task = Interface(objective, Softmax(3), features=2)
+        state = eqx.filter_jit(method.learn)(
+            task, method.start(jnp.ones(24) / np.arange(1, 25)), step, 1.0
+        )
         assert np.any(state.trace) == kept
 
 
 def test_curvature_is_the_hessian_of_the_linearised_network():
     network = eqx.nn.MLP(2, 3, 5, 2, jax.nn.softplus, key=KEY)
-    theta, rebuild = flatten(network)
+    theta, rebuild = flatten(network), partial(unflatten, network)
     x, v = jnp.array([0.3, -1.2]), np.random.default_rng(0).normal(size=theta.shape)
 
     @jax.jit
     def both():
         logits, linear = jax.linearize(lambda theta: rebuild(theta)(x), theta)
         hessian = jax.hessian(lambda move: jax.nn.log_softmax(logits + linear(move))[1])(0 * theta)
-        found = sr.SmdPomdp(network=network).derivatives(TASK, theta, transition(x, np.array(1)))
+        found = sr.SmdPomdp(network=network).derivatives(TASK, theta, transition(x, 1))
         return found.curvature(jnp.asarray(v)), hessian @ v
 
     np.testing.assert_allclose(*both(), atol=1e-6)
@@ -117,7 +116,10 @@ def test_curvature_is_the_hessian_of_the_linearised_network():
 def instantaneous_hessians(logits):
     """Equation 18 for each action: from our parts, and by autodiff."""
     head, z = Softmax(4), jax.nn.softmax(logits)
-    scores, fisher = head.score(logits, jnp.arange(4)), head.fisher(logits, jnp.eye(4))
+    scores, fisher = (
+        head.score(logits[:, None], jnp.arange(4)[None]).T,
+        head.fisher(logits[:, None], jnp.eye(4)),
+    )
     ours = scores[:, :, None] * scores[:, None] - fisher
     return z, ours, jax.hessian(jax.nn.softmax)(logits) / z[:, None, None]
 
@@ -132,33 +134,30 @@ def test_equations_18_and_19(logits):
 
 
 def test_extreme_logits_stay_finite_and_right():
-    head, rare = Softmax(2), jnp.array(1)
     for gap in (30.0, 2000.0):
-        logits = jnp.array([gap / 2, -gap / 2])
-        assert head.log_probability(logits, rare) == pytest.approx(-gap)
-        np.testing.assert_allclose(head.score(logits, rare), [-1, 1])
-        np.testing.assert_allclose(head.fisher(logits, logits), 0, atol=1e-9)
-        assert 0 <= head.entropy(logits) < 1e-9
-        assert head.divergence(-logits, logits) == pytest.approx(gap)
+        logits = jnp.array([[gap / 2], [-gap / 2]])
+        np.testing.assert_allclose(Softmax(2).score(logits, jnp.ones((1, 1))), [[-1], [1]])
+        np.testing.assert_allclose(Softmax(2).fisher(logits, logits), 0, atol=1e-9)
 
 
 def test_samples_follow_the_probabilities_and_the_mask():
-    head, allowed = Softmax(4), np.array([False, True, True, False])
-    noise = np.append(np.linspace(0, 1, 10_000, endpoint=False), 1 - 1e-16)
-    rng = SimpleNamespace(random=noise.reshape)
-    outputs = np.tile(np.log([5.0, 1, 3, 5]), (len(noise), 1))
-    drawn = head.sample(head.mask(outputs, allowed), allowed, rng)
+    head, allowed = Softmax(4), np.array([[False, True, True, False]])
+    noise = np.append(np.linspace(0, 1, 10_000, endpoint=False), 1 - 1e-16)[None]
+    logits = np.log([[5.0], [1], [3], [5]])
+    [drawn] = head.sample(head.law(logits, allowed), noise)
     np.testing.assert_allclose(np.bincount(drawn, minlength=4), [0, 2500, 7501, 0], atol=1)
-    assert allowed[head.sample(np.nan * outputs, allowed, rng)].all()
+    assert allowed[0, head.sample(head.law(np.nan * logits, allowed), noise)].all()
 
 
-def test_the_gaussian_fisher_matrix_is_the_variance_of_the_score():
-    head, outputs = Gaussian((-1.0,), (3.0,), ()), jnp.array([0.4, -0.7])
-    choices = head.sample(np.tile(outputs, (200_000, 1)), None, np.random.default_rng(0))
-    scores = jax.jit(head.score)(jnp.tile(outputs, (len(choices), 1)), choices)
-    fisher = jax.jit(jax.vmap(head.fisher, (None, 0)))(outputs, jnp.eye(2))
-    np.testing.assert_allclose(np.cov(scores.T), fisher, atol=0.05, rtol=0.02)
-    actions = head.action(np.asarray(choices), None)
+def test_the_gaussian_score_and_fisher_matrix_are_those_of_its_density():
+    head = Gaussian((-1.0,), (3.0,), ())
+    law = head.law(np.array([[0.4], [-0.7]]), None)
+    choices = head.sample(law, np.random.default_rng(0).normal(size=(1, 200_000)))
+    scores = np.vstack(head.score(law, choices))
+    density = jax.grad(lambda law: jax.scipy.stats.norm.logpdf(choices[0, 0], *law).sum())
+    np.testing.assert_allclose(scores[:, 0], np.ravel(density(law)), 1e-4)
+    np.testing.assert_allclose(np.cov(scores), np.vstack(head.fisher(law, np.eye(2))), 0.02, 0.1)
+    actions = head.action(choices, None)
     assert (actions.min(), actions.max()) == (-1, 3)
 
 
@@ -175,7 +174,7 @@ def test_the_exact_gradient_matches_finite_differences(model):
     chain, weight = ExactEvaluator.of(environment_of(model)), LINEAR.weights[0].astype(float)
     moves = 1e-3 * np.eye(4).reshape(4, 2, 2)
     ahead, behind = (
-        np.array([chain.value(chain.probabilities(Mlp((w,), (None,)))) for w in weight + side])
+        np.array([chain.value(special.softmax(chain.view.features @ w, 1)) for w in weight + side])
         for side in (moves, -moves)
     )
     found = sr.exact_gradient(model, LINEAR).weights[0].ravel()
@@ -199,9 +198,8 @@ def test_conjugate_gradient_solves_a_quadratic_in_as_many_searches_as_dimensions
     rng = np.random.default_rng(0)
     root, target = rng.normal(size=(2, 4, 4)) + 2 * np.eye(4)
     curvature = root @ root.T
-    task = Task(sr.Average(), Softmax(2), features=2)
     method = sr.ConjPomdp(tolerance=1e-5, penalty=penalty, network=LINEAR)
-    state, conclude, streams = method.init(task, 1, KEY), eqx.filter_jit(method.conclude), []
+    state, conclude, streams = method.start(jnp.zeros(4)), eqx.filter_jit(method.conclude), []
     for _ in range(60):
         gradient = jnp.asarray(target[0] - curvature @ np.asarray(state.parameters))
         state, stream = conclude(state._replace(gradient=Sum(gradient, state.gradient.lost)))

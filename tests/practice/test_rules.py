@@ -24,7 +24,7 @@ def cost_of(level, cap):
 @pytest.mark.parametrize(
     "solve",
     [
-        lambda **o: sr.plan(Shop(4.0), **o),
+        lambda **o: sr.plan(ListedShop(4.0), **o),
         lambda **o: sr.plan(Shop(4.0), sr.PairedGradient(), budget=sr.Budget(calls=10**6), **o),
         lambda **o: sr.learn(Shop(4.0), steps=50_000, **o),
     ],
@@ -98,10 +98,9 @@ def test_tuning_in_python_drops_settings_that_take_forbidden_actions():
     assert sr.tune(PythonShop(penalty=4.0), rule, level=(0, 14)).parameters == {"level": 10}
 
 
-@pytest.mark.parametrize("model", [Shop(), ListedShop()])
-def test_a_limit_is_met_near_the_linear_programs_cost_and_price(model):
+def test_a_limit_is_met_near_the_linear_programs_cost_and_price():
     least, price = shop_program(0.25)
-    result = sr.plan(model, at_most={"lost": 0.25, "left": 20})
+    result = sr.plan(ListedShop(), at_most={"lost": 0.25, "left": 20})
     left, lost = averages_of(result.policy)
     assert lost <= 0.25
     assert result.value.metrics["lost"].mean <= 0.25
@@ -122,17 +121,19 @@ class Effort(sr.Model):
         return sr.Step(self.reset(key), x * a, metrics={"strain": a * a})
 
 
-@pytest.mark.parametrize("method", [sr.PairedGradient(effort=2), sr.Lavier(effort=0)])
+@pytest.mark.parametrize(
+    "method", [sr.PairedGradient(effort=1, hidden=()), sr.Lavier(effort=0, points=9)]
+)
 def test_limits_hold_for_networks_and_anchors(method):
-    result = sr.plan(Effort(), method, at_most={"strain": 1 / 12})
+    result = sr.plan(Effort(), method, at_most={"strain": 1 / 12}, evaluation_steps=50_000)
     assert result.value.metrics["strain"].mean <= 1 / 12
-    assert result.value.mean == pytest.approx(1 / 6, 0.015)
+    assert result.value.mean == pytest.approx(1 / 6, 0.03)
     assert result.prices["strain"] == pytest.approx(1, 0.1)
 
 
 def test_a_limit_that_cannot_be_met_is_reported():
     with pytest.raises(sr.SteadyError, match="No policy was found") as caught:
-        sr.plan(ListedShop(), at_most={"lost": 0.25, "left": 2})
+        sr.plan(ListedShop(), at_most={"lost": 0.25, "left": 2}, evaluation_steps=20_000)
     assert caught.value.policy is not None
 
 

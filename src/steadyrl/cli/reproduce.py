@@ -13,6 +13,7 @@ from ..parallel import Processes, cpu_count, worker_pool
 from ..storage.archive import Series
 from ..storage.checkpoints import locked
 from ..storage.journal import FileJournal
+from ..xla import fuse_loops
 from . import report
 from .progress import showing_progress
 from .settings import suggestion
@@ -33,6 +34,7 @@ def run_reproduce(
     stems = {each: folder / (f"{each}-quick" if quick else each) for each in names}
     files = {each: [str(path) for path in reserve(stem)] for each, stem in stems.items()}
     summaries = []
+    fuse_loops()
     pool = Processes(min(cpu_count(), _MAX_PROCESSES)) if workers is None else worker_pool(workers)
     with locked(folder), pool as executor:
         kept = Series.within(folder).folder

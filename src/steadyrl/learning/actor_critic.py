@@ -32,12 +32,18 @@ from .replay import Replay
 _TICKS, _FEWEST_LANES, _WIDER_FROM = 25, 8, (2e5, 1e6, 1e7)
 # The pilot takes this share of a run. With fewer steps than these, it would show too little.
 _PILOT_SHARE, _LEAST_PILOT = 0.02, 2000
-# The decay of the GAE, and how far PPO lets a probability move from that of a replayed step.
-_TRACE, _CLIP = 0.87, 0.4
-# After t steps there have been about _ROOT √t updates, and one more for each batch's worth.
-_ROOT, _HEAD_START = 10.0, 1000.0
+# The decay of the GAE.
+_TRACE = 0.87
+# How far PPO lets a probability move from that of a replayed step. It falls as the steps do.
+_FIRST_CLIP, _LEAST_CLIP = 0.7, 0.12
+# On replayed steps a critic with any margin can run away. A logarithmic one is reined in otherwise.
+_MARGINS, _LOGARITHMIC_MARGINS = (0.0, 0.0), (1.0, 0.3)
+# After t steps there have been about _ROOT √t updates, one more for each batch's worth, and up to
+# so many more from while steps were scarce.
+_EARLY_UPDATES = 1000
+_ROOT, _HEAD_START = 7.0, 1000.0
 # Replay reaches back this share of the run so far, within so many batches' worth.
-_WINDOW_SHARE, _WINDOW = 0.04, (12, 48)
+_WINDOW_SHARE, _WINDOW = 0.02, (10, 48)
 # Steps grow over so many updates. They fall as one over the root of the steps past the second.
 _WARM_UP, _SETTLING_STEPS = 10, 2e4
 # The critic must keep up with the actor, so its steps are this many times as long.
@@ -46,17 +52,17 @@ _CRITIC_PACE, _CRITIC_POWER = 2.5, 0.35
 # few episodes without a ceiling.
 _LEAST_GAIN, _MOST_GAIN = 3e-3, 0.02
 # The inputs' units close this share of the gap to a batch's. The actor reads them this far out.
-_PACE, _FURTHEST = 0.02, 2.0
+_PACE, _FURTHEST = 0.02, 2.5
 # Exploration falls with this power of the steps past so many, and by a last factor over the run.
 _COOLING_POWER, _COOLING_STEPS, _LAST_FACTOR = 0.15, 1e4, 0.1
 _BARRIER = 0.7
 # A normal law's scale starts at the first of these (from a rule, the second), and stays below the
 # third. It moves at this rate to where its noise costs so many times the barrier's temperature.
-_DEVIATIONS, _DEVIATION_RATE, _NOISE_COST = (1.5, 0.5, 2.0), 0.05, 1.6
+_DEVIATIONS, _DEVIATION_RATE, _NOISE_COST = (1.25, 0.5, 1.5), 0.05, 1.6
 # A critic first looks this many steps ahead: where states may run away, and where episodes end.
 _FIRST_HORIZONS = (5.0, 30.0)
 # Over this share of a run, or so many steps, that grows to this share of a lane's steps.
-_RAMP_SHARE, _RAMP_STEPS, _HORIZON_SHARE, _RAMP_POWER = 0.25, 4e5, 0.15, 1.5
+_RAMP_SHARE, _RAMP_STEPS, _HORIZON_SHARE, _RAMP_POWER = 0.15, 4e5, 0.15, 1.5
 # An endless episode is cut after about this many horizons.
 _HORIZONS_LIVED = 2.0
 
@@ -159,7 +165,13 @@ class SmdActorCritic(Learner):
         )
         temperature = barrier((1 + steps / _COOLING_STEPS) ** -_COOLING_POWER * _LAST_FACTOR**done)
         settled, left = 1 + steps / _SETTLING_STEPS, 1 - done + block.ticks.reward.size / total
-        update = Update(self._gains, interface, _TRACE, _CLIP, depth=0.0)
+        margins = _MARGINS if state.nets.critic.unit is None else _LOGARITHMIC_MARGINS
+        update, myopia = Update(self._gains, interface, _TRACE, margins), (1 - done) / horizon
+        if interface.objective.discount == 1:  # nothing shows beyond the model's own truncations
+            myopia = jnp.maximum(
+                myopia, replay.kept.ticks.truncated.sum() / (replay.count * _TICKS)
+            )
+        clip = (_FIRST_CLIP / jnp.sqrt(settled)).clip(min=_LEAST_CLIP)
 
         def improve(number: Any, nets: ActorCritic) -> ActorCritic:
             drawn = replay.drawn(number, jnp.clip(_WINDOW_SHARE * batches, *_WINDOW))
@@ -168,7 +180,7 @@ class SmdActorCritic(Learner):
             drawn = drawn._replace(ticks=drawn.ticks._replace(reward=drawn.ticks.reward + bonus))
             share = left * ((number + 1) / _WARM_UP).clip(max=1)
             shares = share / jnp.sqrt(settled), _CRITIC_PACE * share / settled**_CRITIC_POWER
-            stage = Stage(_BARRIER * temperature, 1 - (1 - done) / horizon, *shares)
+            stage = Stage(_BARRIER * temperature, 1 - myopia, clip, *shares)
             after, widening = update.with_widening(nets, drawn, stage)
             widening += _NOISE_COST * temperature / interface.head.size**0.5
             deviations = nets.deviations * jnp.exp(_DEVIATION_RATE * widening.clip(-1, 1))
@@ -177,6 +189,7 @@ class SmdActorCritic(Learner):
             )
 
         due = _ROOT * (jnp.sqrt(steps + _HEAD_START) - _HEAD_START**0.5) + batches
+        due += _EARLY_UPDATES * (1 - 1 / settled)
         nets = jax.lax.fori_loop(state.nets.updates, due.astype(np.int32), improve, state.nets)
         # A run that has diverged must not pass NaN to the model, which would then get the blame.
         sound, before = (
@@ -188,7 +201,7 @@ class SmdActorCritic(Learner):
         )
         nets, limits = nets._replace(actor=actor, deviations=deviations), state.limits
         if not interface.objective.limit:
-            lives = _TICKS + _HORIZONS_LIVED * horizon * 2 ** np.linspace(-1, 1, lanes)
+            lives = _TICKS + _HORIZONS_LIVED * horizon / left * 2 ** np.linspace(-1, 1, lanes)
             limits = jnp.where(
                 nets.distance(block.last.inputs) > FAR, _TICKS, lives.clip(max=2**30)
             )

@@ -29,8 +29,6 @@ _GROUP_BYTES = 2**31
 # A chunk should take about a second on a CPU. It has at most this many steps of each run, and since
 # an update's cost grows with the learner's state, at most this many bytes of state × updates.
 _CHUNK_STEPS, _CHUNK_BYTES = 2**16, 2**27
-# From so many steps of all runs, one kernel for the whole loop repays compiling it twice.
-_FUSED_STEPS = 10**6
 # Blocks are counted in two digits of this base, since 32 bits are too few.
 _BASE = 2**20
 
@@ -52,8 +50,6 @@ class CompiledDriver(Driver):
         self.chunk = max(min(_CHUNK_STEPS // self.block_steps, _CHUNK_BYTES // run_bytes), 1)
         batching = OneRun() if self.group_size == 1 else RunsLast() if online else Batching()
         self._loop = _Loop(sampler, learner, batching)
-        compile_ = xla.fused if online and steps * runs >= _FUSED_STEPS else xla.jit
-        self._advance = compile_(_advance, vectorised=isinstance(batching, RunsLast))
 
     def start(self, seed: int, runs: Sequence[int]) -> Runs:
         # The last group is padded, so that every run goes through the same program.
@@ -63,7 +59,8 @@ class CompiledDriver(Driver):
 
     def advance(self, runs: Runs, start: int, stop: int) -> tuple[Runs, np.ndarray]:
         counts = np.array([*divmod(start - self.first_block, _BASE), stop - start], np.int32)
-        runs, ledger = self._advance(
+        advance = _vectorised if isinstance(self._loop.batching, RunsLast) else _unvectorised
+        runs, ledger = advance(
             self._loop, runs, counts, np.array(self.blocks - self.first_block, float)
         )
         tally, faults = self._to_host(ledger)
@@ -132,6 +129,9 @@ def _advance(loop: _Loop, runs: Runs, counts: Array, total: Array) -> tuple[Runs
 
     ledger = batching.map(lambda _: _Ledger(Sum.zeros((2,)), jnp.int32(NO_FAULT)))(runs.stream.seed)
     return jax.lax.fori_loop(jnp.int32(0), blocks, one_block, (runs, ledger))
+
+
+_vectorised, _unvectorised = xla.jit(_advance), xla.jit(_advance, vectorised=False)
 
 
 @partial(xla.jit, vectorised=False)

@@ -71,6 +71,8 @@ def learn(
     steps, runs = as_count("steps", steps), as_count("runs", runs)
     if steps > _MOST_STEPS:
         raise SteadyError(f"A run can take at most {_MOST_STEPS:,} steps, not {steps:,}.")
+    if method.ticks == 1:
+        xla.fuse_loops()
     with start_job(
         model,
         environment_of(model),

@@ -31,6 +31,8 @@ _PACE = 0.03
 _UNUSUAL, FAR = 4.0, 16.0
 # No step counts for more than this many of the present policy's.
 _MOST_RATIO = 2.0
+# A value is taken to be at most this many times what its step's reward would earn over the horizon.
+_EARNABLE = 5.0
 _TINY = 1e-20
 _STATIC = {"static": True}
 
@@ -106,6 +108,7 @@ class Stage(NamedTuple):
 
     temperature: Any  # of the head's bonus
     discount: Any  # for each step, on top of the objective's
+    clip: Any  # ε
     actor_share: Any  # of a full step
     critic_share: Any
 
@@ -118,8 +121,7 @@ class Update:
     gains: Gains
     interface: Interface = field(metadata=_STATIC)
     trace: float = field(metadata=_STATIC)  # the decay of the GAE
-    clip: float = field(metadata=_STATIC)  # ε
-    depth: float = field(metadata=_STATIC)  # see `Critic.height`
+    margins: tuple[float, float] = field(metadata=_STATIC)  # see `Critic.following`
     twins: int = field(default=1, metadata=_STATIC)
     batches: int = field(default=1, metadata=_STATIC)
     epochs: int = field(default=1, metadata=_STATIC)
@@ -160,14 +162,17 @@ class Update:
         rises = self._advantages(nets, block, stage, heights, trust * weights, weights)
 
         pace, targets = jnp.maximum(1 / (1 + nets.updates), _PACE), heights[:-1] + weights * rises
-        critic = nets.critic.following(targets, pace, self.depth)
+        if self.twins == 1:  # without twins, errors in the level would drown the advantages
+            horizon = 1 / (1 - self.discounts(ticks, stage.discount).mean() + _TINY)
+            targets = nets.critic.reined(targets, _EARNABLE * horizon * ticks.reward)
+        critic = nets.critic.following(targets, pace, self.margins)
         shared, own = self._split(trust * rises)
         spreads = jnp.sqrt(jnp.stack([(shared**2).mean(), (own**2).mean()])) + _TINY
         spreads = nets.spreads + pace * (spreads - nets.spreads)
 
         def actor_gain(network: Network, deviations: Any, advantages: Any, *taken: Any) -> Any:
             ratios, law = ratios_of(network, deviations, *taken)
-            clipped = ratios.clip(1 - self.clip, 1 + self.clip)
+            clipped = ratios.clip(1 - stage.clip, 1 + stage.clip)
             gain = jnp.minimum(ratios * advantages, clipped * advantages)
             gain *= jax.lax.stop_gradient(_MOST_RATIO / ratios.clip(min=_MOST_RATIO))
             return (gain + head.bonus(law, stage.temperature)).mean()

@@ -29,7 +29,7 @@ class Critic(NamedTuple):
     scale: Any
     unit: Any  # None on a linear scale
     reach: Any  # the lowest and the highest of recent targets
-    floor: Any
+    bounds: Any  # of its heights
 
     @classmethod
     def new(cls, network: Network, unit: Any) -> Self:
@@ -39,12 +39,12 @@ class Critic(NamedTuple):
             np.array(_TINY, np.float32),
             unit,
             np.zeros(2, np.float32),
-            np.zeros((), np.float32),
+            np.zeros(2, np.float32),
         )
 
     def height(self, inputs: Any) -> Any:
-        """Never above the targets, so that only rewards can raise them; nor below the floor."""
-        return (self.level + self.scale * self.network(inputs)[0]).clip(self.floor, self.reach[1])
+        """Never far outside the targets, so that extrapolation cannot feed on itself."""
+        return (self.level + self.scale * self.network(inputs)[0]).clip(*self.bounds)
 
     def value(self, height: Any) -> Any:
         return height if self.unit is None else self.unit * namespace(height).sinh(height)
@@ -57,11 +57,20 @@ class Critic(NamedTuple):
         rise = _LARGEST_ERROR * xp.arcsinh(change / (_LARGEST_ERROR * self.unit * xp.cosh(height)))
         return rise / jax.lax.stop_gradient(xp.sqrt((rise**2).mean()).clip(min=1))
 
-    def following(self, targets: Any, pace: Any, depth: float) -> Self:
+    def reined(self, targets: Any, earnable: Any) -> Any:
+        """On a logarithmic scale, targets lie between 0 and what can be earned, where that shows.
+
+        A bad policy's values may be infinite. They then keep their slopes, at a finite level.
+        """
+        if self.unit is None:
+            return targets
+        most = jnp.arcsinh(earnable / self.unit)
+        return jnp.where(most == 0, targets, targets.clip(most.clip(max=0), most.clip(min=0)))
+
+    def following(self, targets: Any, pace: Any, margins: tuple[float, float]) -> Self:
         """The same heights, in units moved this share of the way to the targets' (PopArt).
 
-        The floor lies `depth` times their range below them. At 0 it invites gambles in bad states,
-        but any deeper, values can run away by themselves on experience that is replayed.
+        Heights may lie these `margins` below and above the targets, as multiples of their range.
         """
         level = self.level + pace * (targets.mean() - self.level)
         scale = self.scale + pace * (targets.std() + _TINY * (1 + abs(level)) - self.scale)
@@ -72,11 +81,11 @@ class Critic(NamedTuple):
         reach = self.reach + jnp.where(
             (seen - self.reach) * np.array([-1, 1]) > 0, 1, pace / _LINGERING
         ) * (seen - self.reach)
-        ends = jnp.append(reach, reach[0] - depth * (reach[1] - reach[0]))
+        ends = jnp.stack([reach, reach + np.multiply([-1, 1], margins) * (reach[1] - reach[0])])
         ends = ends if self.unit is None else ends.clip(-_HIGHEST, _HIGHEST)
-        return type(self)(network, level, scale, self.unit, ends[:2], ends[2])
+        return type(self)(network, level, scale, self.unit, *ends)
 
     def centred(self) -> Self:
         """For relative values, which may have any level: float32 resolves them best near 0."""
         level = self.level
-        return self._replace(level=0 * level, reach=self.reach - level, floor=self.floor - level)
+        return self._replace(level=0 * level, reach=self.reach - level, bounds=self.bounds - level)

@@ -49,7 +49,12 @@ class Optimiser(NamedTuple):
             jax.tree.map(np.zeros_like, network),
             np.float32(min(gains.first, gains.most)),
         )
-        return cls(zeros, jax.tree.map(lambda _: first, network), zeros, jax.tree.map(lambda _: np.float32(0), network))
+        return cls(
+            zeros,
+            jax.tree.map(lambda _: first, network),
+            zeros,
+            jax.tree.map(lambda _: np.float32(0), network),
+        )
 
     def climb(self, network: Any, slopes: Any, limits: Gains, share: Any) -> tuple[Any, Self]:
         """The network after this `share` of a step up its slopes, and the next state."""
@@ -66,7 +71,9 @@ class Optimiser(NamedTuple):
             )
             size = _norm(ahead := slope + _MOMENTUM * momentum)
             usual = jnp.where(usual > 0, usual + _USUAL_PACE * (size - usual), size)
-            length = gain * _STEP * max(layer.shape) ** 0.5 * (size / (usual + _TINY)).clip(max=_LONGEST)
+            length = (
+                gain * _STEP * max(layer.shape) ** 0.5 * (size / (usual + _TINY)).clip(max=_LONGEST)
+            )
             step = length * _orthogonal(ahead / (size + _TINY))
             return layer + share * step, momentum, gain, _TRACE * trace + step, usual
 

@@ -45,12 +45,13 @@ class Limited(Planner):
 
     method: Planner
     at_most: Mapping[str, float]
+    steps: int | None = None  # of each measurement
 
     semi_markov = True
 
     def step(self, job: Job, state: None) -> Plan:
         limits, columns = np.array(list(self.at_most.values()), float), []
-        steps = default_steps(job.simulator)
+        steps = self.steps or default_steps(job.simulator)
         steps = int(max(min(steps, spare_calls(job) / (4 * _MOST_PLANS * CALLS_PER_STEP)), 1))
         prices = duals = caps = np.zeros(len(limits))
         plan, gap = self._solved(job, prices, _FIRST_SHARE), math.inf
@@ -133,7 +134,7 @@ class Limited(Planner):
     def _measured(self, job: Job, plan: Plan, steps: int, *purpose: int) -> Estimate:
         job.report("measuring the metrics")
         policy, patience = off_grid(plan.policy), 1 if job.budget.calls else 16
-        steps = min(steps, default_steps(job.simulator, policy))
+        steps = min(steps, self.steps or default_steps(job.simulator, policy))
         [returns] = sample_returns(
             job.simulator, [policy], job.seeds(*purpose), steps, patience=patience
         )

@@ -86,7 +86,7 @@ def plan(
         at_most=limits,
         evaluation_steps=evaluation_steps,
     ) as job:
-        found: Plan = job.run(Limited(method, limits) if limits else method)
+        found: Plan = job.run(Limited(method, limits, evaluation_steps) if limits else method)
         found = replace(found, policy=off_grid(found.policy))
         job.report("measuring the policy")
         handed, visits = measure(job, found, evaluation_steps, limits)

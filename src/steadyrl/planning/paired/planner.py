@@ -29,8 +29,10 @@ from .loops import PROBING_CALLS, calls_each, diverged, is_smooth, train
 from .policy import PairedPolicy
 from .training import TICKS, TWINS, Phase, Run, Trainer
 
-# The decay of the GAE; how far PPO lets a probability move on one block; the critic's depth.
-_TRACE, _CLIP, _DEPTH = 0.85, 0.2, 2.0
+# The decay of the GAE.
+_TRACE = 0.85
+# Only rewards can raise the critic. A floor at its targets would invite gambles in bad states.
+_MARGINS = (2.0, 0.0)
 # The updates in the first round, and how much longer each later one is.
 _FIRST_ROUND, _GROWTH = 2400, 1.5
 # The exploration scale at the first round's start and end.
@@ -251,7 +253,7 @@ class PairedGradient(Planner):
         collector, objective = _collector(job), job.simulator.spec.objective
         schedule = Schedule.of(job.seeds(12).generate_state(2), objective, objective.limit, groups)
         update = Update(
-            self._gains, collector.interface, _TRACE, _CLIP, _DEPTH, TWINS, *_passes(job, groups)
+            self._gains, collector.interface, _TRACE, _MARGINS, TWINS, *_passes(job, groups)
         )
         return Trainer(collector, schedule._replace(decay=None), update)
 

@@ -26,6 +26,8 @@ from ...simulation.rollout import Episodes, Schedule
 TWINS, TICKS = 4, 16
 # The inputs' units close this share of the gap to their block's in an iteration.
 _PACE = 0.03
+# How far PPO lets a probability move on one block.
+_CLIP = 0.2
 # Steps grow to their full length over so many iterations.
 _WARM_UP = 10
 # Episodes restart with these chances an iteration: always, when far, and at first.
@@ -101,7 +103,11 @@ class Trainer:
         )
         share = ((done * phase.length + 1) / _WARM_UP).clip(max=1) * (1 - done)
         stage = Stage(
-            barrier(phase.exploration(run.iteration)), self._discount(run, phase), share, share
+            barrier(phase.exploration(run.iteration)),
+            self._discount(run, phase),
+            _CLIP,
+            share,
+            share,
         )
         nets = self.update(nets, block, stage, slopes)
         # The inputs' units come to rest well before the networks do.
