@@ -9,6 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.core import Tracer
 
+from . import xla
+
 # Every call has one of these sizes, so that a function compiles at most twice. The small one
 # costs little more than a call's overhead; the large one still fits a CPU's cache.
 _SMALL, _LARGE = 512, 8192
@@ -60,10 +62,11 @@ def typed_like(tree: Any, example: Any) -> Any:
 
 
 def if_any(flags: Any, function: Callable[[], Any], otherwise: Any) -> Any:
-    """The function's result if any flag is set. It is not computed if none is."""
+    """The function's result, which must be `otherwise` if no flag is set. A CPU then skips it."""
     if namespace(flags) is np:
         return function() if flags.any() else otherwise
-    return jax.lax.cond(flags.any(), function, lambda: otherwise)
+    # An accelerator would stop, and wait for the host to choose.
+    return jax.lax.cond(flags.any(), function, lambda: otherwise) if xla.on_cpu() else function()
 
 
 def cut(array: Any, sizes: Sequence[int], axis: int = 0) -> list[Any]:

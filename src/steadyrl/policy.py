@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
+from . import xla
 from .arrays import is_traced, namespace, select, take
 from .errors import SteadyError, require_count
 from .layout import Layout, Rows, frame_rows, is_frame
@@ -197,6 +198,7 @@ class Policy(ABC):
             return self._act_by_stage(observations, key, allowed)
         return self.step(None, observations, time, key=key, allowed=allowed)[0]
 
+    @xla.preferring_cpu()
     def step(
         self,
         memory: Any,

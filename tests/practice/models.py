@@ -5,31 +5,9 @@ import itertools
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy import stats
-from scipy.optimize import linprog
 
 import steadyrl as sr
-
-DEMANDS = stats.poisson.pmf(np.arange(40), 5)
-
-
-class Shop(sr.Model):
-    """Lost sales with lead time 2. It pays for holding, and any penalty for a lost sale."""
-
-    penalty: float = 0.0
-    num_actions = 11
-    objective = sr.Average()
-
-    def reset(self, key):
-        return {"stock": 0, "coming": 0}
-
-    def step(self, key, state, action):
-        return self.period(jnp, state, action, jax.random.poisson(key, 5.0))
-
-    def period(self, xp, state, action, demand):
-        left, lost = xp.maximum(state["stock"] - demand, 0), xp.maximum(demand - state["stock"], 0)
-        after = {"stock": xp.minimum(left + state["coming"], 30), "coming": action + 0 * left}
-        return sr.Step(after, -left - self.penalty * lost, metrics={"lost": lost, "left": left})
+from examples.shop import DEMANDS, Shop
 
 
 class ListedShop(Shop):
@@ -38,44 +16,13 @@ class ListedShop(Shop):
 
 
 class PythonShop(sr.NumpyModel):
-    penalty, num_actions, objective = 0.0, 11, sr.Average()
+    penalty, num_actions, objective = 4.0, 11, sr.Average()
 
     def reset(self, rng):
         return {"stock": 0, "coming": 0}
 
     def step(self, rng, state, action):
         return Shop.period(self, np, state, action, rng.poisson(5))
-
-
-def top_up(state, level=18, cap=10):
-    return jnp.clip(level - state["stock"] - state["coming"], 0, cap)
-
-
-def shop_tables():
-    """Transitions by (state, order, next), and each state's expected stock left and sales lost."""
-    stock, coming = np.divmod(np.arange(31 * 11), 11)
-    net = stock[:, None] - np.arange(len(DEMANDS))
-    after, moves = np.minimum(net.clip(0) + coming[:, None], 30), np.zeros((len(net), 11, len(net)))
-    for order in range(11):
-        np.add.at(moves[:, order], (np.arange(len(net))[:, None], 11 * after + order), DEMANDS)
-    return moves, net.clip(0) @ DEMANDS, (-net).clip(0) @ DEMANDS
-
-
-def shop_averages(orders):
-    """The exact stock left and sales lost, given a function from (stock, coming) to orders."""
-    moves, left, lost = shop_tables()
-    chain = moves[np.arange(len(left)), orders(*np.divmod(np.arange(len(left)), 11))]
-    shares = np.linalg.matrix_power((chain + np.eye(len(left))) / 2, 512)[0]
-    return shares @ left, shares @ lost
-
-
-def shop_program(most_lost):
-    """The least stock left, by a linear program over visits, and the price of the limit."""
-    moves, left, lost = shop_tables()
-    flow = np.repeat(np.eye(len(left)), 11, 0).T - moves.reshape(-1, len(left)).T
-    equalities = np.vstack([flow, np.ones(flow.shape[1])]), np.eye(len(left) + 1)[-1]
-    found = linprog(np.repeat(left, 11), np.repeat(lost, 11)[None], [most_lost], *equalities)
-    return found.fun, -found.ineqlin.marginals[0]
 
 
 RATES, HOURS, COSTS = np.array([9.0, 8, 5, 1]), np.array([1.0, 2, 10]), np.array([0.0, 5, 8])

@@ -6,9 +6,10 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
-from practice.models import ListedShop, shop_averages
+from practice.models import ListedShop
 
 import steadyrl as sr
+from examples.shop import exact_cost
 from steadyrl.deployment.export import export
 from steadyrl.deployment.lifting import lifted
 from steadyrl.deployment.onnx_graph import to_onnx
@@ -26,7 +27,7 @@ def run(source, rows, **others):
 
 @pytest.fixture(scope="module")
 def shop():
-    return sr.plan(ListedShop(4.0))
+    return sr.plan(ListedShop())
 
 
 def test_an_explanation_does_what_it_says_and_loses_what_it_says(shop):
@@ -42,7 +43,7 @@ def test_an_explanation_does_what_it_says_and_loses_what_it_says(shop):
     stock, coming = np.divmod(np.arange(31 * 11), 11)
     orders = np.array(list(map(written, stock, coming)))
     assert np.mean(explanation.policy.act({"stock": stock, "coming": coming}) == orders) > 0.99
-    loss = shop.value.mean + np.dot([1, 4], shop_averages(lambda *_: orders))
+    loss = shop.value.mean + exact_cost(lambda _: orders)
     assert len(explanation.lines) <= 9
     assert loss < 0.01 * -shop.value.mean
     assert explanation.loss.mean == pytest.approx(loss, abs=0.005)

@@ -10,21 +10,19 @@ from practice.models import (
     Press,
     PythonPress,
     PythonShop,
-    Shop,
     press_optimum,
     press_value,
-    shop_averages,
-    top_up,
 )
 
 import steadyrl as sr
+from examples.shop import Shop, exact_averages, top_up
 
 
 def covers(estimate, truth):
     return abs(estimate.mean - truth) <= estimate.high - estimate.low + 1e-5 * abs(truth)
 
 
-@pytest.mark.parametrize("model", [Shop(), PythonShop()])
+@pytest.mark.parametrize("model", [Shop(0.0), PythonShop(penalty=0.0)])
 def test_metrics_have_intervals_and_paired_differences(model):
     def rule(level):
         return lambda state: (
@@ -34,7 +32,7 @@ def test_metrics_have_intervals_and_paired_differences(model):
         )
 
     found = sr.compare(model, {level: rule(level) for level in (18, 19)}, steps=30_000)
-    truths = [shop_averages(lambda x, q, s=s: np.clip(s - x - q, 0, 10)) for s in (18, 19)]
+    truths = [exact_averages(lambda states, s=s: top_up(states, s)) for s in (18, 19)]
     assert covers(found[18].metrics["lost"], truths[0][1])
     assert found[18].metrics["left"].mean == pytest.approx(-found[18].mean)
     gap = found.difference(18, 19).metrics["lost"]

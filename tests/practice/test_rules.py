@@ -6,32 +6,29 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from practice.models import ListedShop, PythonShop, Shop, shop_averages, shop_program, top_up
+from practice.models import ListedShop, PythonShop
 
 import steadyrl as sr
+from examples.shop import Shop, exact_averages, exact_cost, least_cost, top_up
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some observations", "ignore:The job in")
 
 
-def averages_of(policy):
-    return shop_averages(lambda stock, coming: policy.act({"stock": stock, "coming": coming}))
-
-
 def cost_of(level, cap):
-    return np.dot([1, 4], shop_averages(lambda x, q: np.clip(level - x - q, 0, cap)))
+    return exact_cost(lambda states: top_up(states, level, cap))
 
 
 @pytest.mark.parametrize(
     "solve",
     [
-        lambda **o: sr.plan(ListedShop(4.0), **o),
-        lambda **o: sr.plan(Shop(4.0), sr.PairedGradient(), budget=sr.Budget(calls=10**6), **o),
-        lambda **o: sr.learn(Shop(4.0), steps=50_000, **o),
+        lambda **o: sr.plan(ListedShop(), **o),
+        lambda **o: sr.plan(Shop(), sr.PairedGradient(), budget=sr.Budget(calls=10**6), **o),
+        lambda **o: sr.learn(Shop(), steps=50_000, **o),
     ],
 )
 def test_the_gain_on_a_rule_is_the_true_one(solve):
     result = solve(start=lambda state: top_up(state, 20))
-    truth = cost_of(20, 10) - np.dot([1, 4], averages_of(result.policy))
+    truth = cost_of(20, 10) - exact_cost(result.policy.act)
     assert not result.kept_start
     assert abs(result.gain.mean - truth) < result.gain.high - result.gain.low
     assert "gains" in str(result)
@@ -39,8 +36,8 @@ def test_the_gain_on_a_rule_is_the_true_one(solve):
 
 def test_a_network_begins_where_the_rule_is():
     frozen = sr.SmdActorCritic(gain=0.0)
-    [policy] = sr.learn(Shop(4.0), frozen, steps=20_000, start=top_up).policies
-    assert np.dot([1, 4], averages_of(policy)) == pytest.approx(cost_of(18, 10), 0.03)
+    [policy] = sr.learn(Shop(), frozen, steps=20_000, start=top_up).policies
+    assert exact_cost(policy.act) == pytest.approx(cost_of(18, 10), 0.03)
 
 
 class Aim(sr.NumpyModel):
@@ -68,7 +65,7 @@ def test_a_rule_that_nothing_beats_is_handed_back(tmp_path):
 
 def test_tuning_finds_the_best_whole_numbers():
     costs = {pair: cost_of(*pair) for pair in itertools.product(range(15, 20), range(4, 8))}
-    tuned = sr.tune(Shop(4.0), top_up, level=(0, 40), cap=(1, 10))
+    tuned = sr.tune(Shop(), top_up, level=(0, 40), cap=(1, 10))
     assert costs[tuple(tuned.parameters.values())] == pytest.approx(min(costs.values()), 0.002)
     assert tuned.value.mean == pytest.approx(-min(costs.values()), 0.004)
     assert tuned.policy({"stock": 0, "coming": 0}) == tuned.parameters["cap"]
@@ -95,13 +92,13 @@ def test_tuning_in_python_drops_settings_that_take_forbidden_actions():
     def rule(state, level):
         return max(level - sum(state.values()), 0)
 
-    assert sr.tune(PythonShop(penalty=4.0), rule, level=(0, 14)).parameters == {"level": 10}
+    assert sr.tune(PythonShop(), rule, level=(0, 14)).parameters == {"level": 10}
 
 
 def test_a_limit_is_met_near_the_linear_programs_cost_and_price():
-    least, price = shop_program(0.25)
-    result = sr.plan(ListedShop(), at_most={"lost": 0.25, "left": 20})
-    left, lost = averages_of(result.policy)
+    least, price = least_cost(0, 0.25)
+    result = sr.plan(ListedShop(0.0), at_most={"lost": 0.25, "left": 20})
+    left, lost = exact_averages(result.policy.act)
     assert lost <= 0.25
     assert result.value.metrics["lost"].mean <= 0.25
     assert left <= 1.01 * least

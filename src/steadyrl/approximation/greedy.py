@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .. import xla
 from ..errors import SteadyError
 from .span import RANK_TOLERANCE, Span, as_points, spanning_order
 from .weights import min_l1_weights
@@ -13,6 +14,7 @@ NORM_TOLERANCE = 1e-8
 REFRESHED = 256
 
 
+@xla.preferring_cpu()
 def greedy_anchors(candidates: ArrayLike, amplification: float, first: int = 0) -> np.ndarray:
     """Choose anchors on which every candidate has weights of norm at most `amplification`.
 

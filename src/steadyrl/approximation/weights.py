@@ -11,6 +11,7 @@ from jax import Array
 from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 
+from .. import xla
 from ..errors import SteadyError
 from .batches import BatchSolver, Shape, power_of_two
 from .lanes import take
@@ -27,6 +28,8 @@ TOLERANCES = (1e-9, 1e-8, 1e-7, 1e-6, 1e-5, 1e-4)
 LEAST_ANCHORS, SIZES_PER_OCTAVE = 32, 4
 # The centre starts along the query, this share of the way to the edge of the feasible duals.
 FIRST_CENTRE = 0.9
+# Queries × anchors × rank² that take a CPU some seconds, and so repay compiling for an accelerator.
+ACCELERATED_WORK = 2e10
 
 Costs = ArrayLike | Callable[[Array], Array] | None
 
@@ -88,7 +91,8 @@ def min_l1_weights(anchors: ArrayLike, queries: ArrayLike, costs: Costs = None) 
             own_costs = [costs_of(rows)[:, problem.order]] if costs_of else []
             return np.hstack([span.coordinates(queries[rows]), *own_costs])
 
-        indices, weights = BatchSolver(problem, TOLERANCES).solve(len(queries), inputs)
+        with xla.placed(large=len(queries) * len(anchors) * span.rank**2 > ACCELERATED_WORK):
+            indices, weights = BatchSolver(problem, TOLERANCES).solve(len(queries), inputs)
         weights[~in_span] = 0
     return Weights(indices, weights, np.where(in_span, abs(weights).sum(1), np.inf), in_span)
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from jax.tree_util import register_dataclass
 
+from .. import xla
 from ..arrays import namespace, stacked
 from ..errors import SteadyError, printable
 from ..policy import Observer, Policy, View
@@ -74,6 +75,7 @@ class TreePolicy(Policy):
         return space.nearest(numbers.reshape(-1, *space.shape), view.allowed), memory
 
 
+@xla.preferring_cpu()
 def explain(environment: Environment, policy: Policy) -> Explanation:
     """Grow trees on what the policy does, and keep the shortest that simulates about as well."""
     observer, space = environment.observer, environment.spec.actions

@@ -12,6 +12,7 @@ import numpy as np
 from onnx import helper
 from onnx.reference import ReferenceEvaluator
 
+from .. import xla
 from ..arrays import take
 from ..errors import SteadyError
 from ..files import write_whole
@@ -41,6 +42,7 @@ _MOST_ENTRIES = 10**7
 Method = Callable[[Any], Any]  # of one row of an observation, in a trace
 
 
+@xla.preferring_cpu()
 def export(environment: Environment, policy: Policy, path: Path) -> Estimate | None:
     """Write the file, and return what a distilled network loses, if one was needed."""
     observer, examples = (

@@ -22,6 +22,8 @@ from .stream import NO_FAULT, Sampler, Stream
 
 # Runs of a learner that updates at every step are too small to fill a core one at a time.
 _CPU_GROUP, _ACCELERATOR_GROUP = 64, 4096
+# An accelerator takes over from so many of a CPU's groups for each core, and steps of all groups.
+_ACCELERATED_GROUPS, _ACCELERATED_STEPS = 2, 10**6
 # The float32 numbers in a CPU's vector. Runs past a whole number of vectors would go one by one.
 _VECTOR = 8
 # A group's state takes at most this much of an accelerator. A chunk needs a few copies of it.
@@ -31,6 +33,12 @@ _GROUP_BYTES = 2**31
 _CHUNK_STEPS, _CHUNK_BYTES = 2**16, 2**27
 # Blocks are counted in two digits of this base, since 32 bits are too few.
 _BASE = 2**20
+
+
+def suits_accelerator(learner: Learner, steps: int, runs: int) -> bool:
+    """Whether runs are many enough to fill one, and long enough to repay compiling for it."""
+    groups = runs / (_CPU_GROUP if learner.ticks == 1 else 1)
+    return groups >= _ACCELERATED_GROUPS * cpu_count() and groups * steps >= _ACCELERATED_STEPS
 
 
 class CompiledDriver(Driver):

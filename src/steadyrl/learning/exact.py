@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
+from .. import xla
 from ..errors import SteadyError
 from ..mdp.listing import Starts, list_states
 from ..mdp.solvers import MarkovChain
@@ -78,6 +79,7 @@ class ExactEvaluator:
         return visits / visits.sum() if self.average else visits
 
 
+@xla.preferring_cpu()
 def exact_gradient(model: Any, network: Any) -> Any:
     """The gradient of a softmax policy's value on a finite model, as a tree like the network."""
     exact = ExactEvaluator.of(environment_of(model))

@@ -16,6 +16,7 @@ from ..storage.accounts import device
 from ..storage.checkpoints import Out
 from ..storage.saving import Folder
 from .actor_critic import SmdActorCritic
+from .compiled import suits_accelerator
 from .history import Snapshot
 from .learner import Learner
 from .measuring import handed_over, measure
@@ -73,20 +74,23 @@ def learn(
         raise SteadyError(f"A run can take at most {_MOST_STEPS:,} steps, not {steps:,}.")
     if method.ticks == 1:
         xla.fuse_loops()
-    with start_job(
-        model,
-        environment_of(model),
-        method,
-        seed=seed,
-        budget=Budget(),
-        progress=progress,
-        out=out,
-        workers=workers,
-        start=start,
-        steps=steps,
-        runs=runs,
-        device=device(),  # it decides how runs are grouped, and so how their state is laid out
-    ) as job:
+    with (
+        xla.placed(large=isinstance(model, Model) and suits_accelerator(method, steps, runs)),
+        start_job(
+            model,
+            environment_of(model),
+            method,
+            seed=seed,
+            budget=Budget(),
+            progress=progress,
+            out=out,
+            workers=workers,
+            start=start,
+            steps=steps,
+            runs=runs,
+            device=device(),  # it decides how runs are grouped, and so how their state is laid out
+        ) as job,
+    ):
         resumed = job.checkpointer.resumed
         interface = interface_of(job.environment, method)
         scales = (

@@ -16,6 +16,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ..arrays import if_any
 from .critic import Critic
 from .encoding import Actor, Encoding
 from .experience import Block, Interface, Seen, Tick
@@ -235,7 +236,7 @@ class Update:
             error, decay, weight = step
             return weight * (total := error + decay * later), total
 
-        later = jax.lax.cond(ticks.truncated.any(), after_truncations, lambda: values[1:])
+        later = if_any(ticks.truncated, after_truncations, values[1:])
         discounts = self.discounts(ticks, stage.discount)
         errors = ticks.reward + discounts * later - values[:-1]
         if self.interface.objective.continuing:  # time costs the average reward

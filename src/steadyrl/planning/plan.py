@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from .. import xla
 from ..errors import SteadyError, as_count
 from ..jobs.job import Budget, start_job
 from ..jobs.progress import Reporter
@@ -22,6 +23,7 @@ from .result import PlanResult
 _MOST_NUMBERS = 2000
 
 
+@xla.preferring_cpu()
 def plan(
     model: Any,
     method: Planner = Auto(),  # noqa: B008

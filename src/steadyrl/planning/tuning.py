@@ -57,6 +57,7 @@ class Tuned:
         return f"{settings}: {self.value}"
 
 
+@xla.preferring_cpu()
 def tune(
     model: Any, rule: Callable[..., Any], /, *, seed: int = 0, **ranges: tuple[float, float]
 ) -> Tuned:

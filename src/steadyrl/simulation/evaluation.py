@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import xla
 from ..errors import SteadyError, as_count, require_count
 from ..parallel import worker_pool
 from ..policy import Policy
@@ -21,6 +22,8 @@ from .rules import as_policy
 # calls or of slow decisions. Each has its fewest and its most steps.
 _COMPILED_SECONDS, _COMPILED_STEPS = 0.25, (100_000, 2**23)
 _THINKING_SECONDS, _HOST_STEPS = 8, (50_000, 500_000)
+# From so many nominal seconds, an accelerator repays its longer compilation.
+_ACCELERATED_SECONDS = 4
 
 
 @dataclass(frozen=True)
@@ -91,6 +94,7 @@ def evaluate(
     return values["policy"]
 
 
+@xla.preferring_cpu()
 def compare(
     model: Any,
     policies: Mapping[str, Any],
@@ -107,7 +111,11 @@ def compare(
     require_count("seed", seed, least=0)
     runnable = [as_policy(environment, policy) for policy in policies.values()]
     steps = default_steps(environment, *runnable) if steps is None else as_count("steps", steps)
-    with worker_pool(workers) as executor, managed(environment, executor) as shared:
+    with (
+        worker_pool(workers) as executor,
+        managed(environment, executor) as shared,
+        xla.placed(large=_seconds(environment, runnable, steps) > _ACCELERATED_SECONDS),
+    ):
         noise = np.random.SeedSequence(seed)
         returns = sample_returns(shared, runnable, noise, steps, sample=sample)
     estimates = (Estimate.of(r, _form(p, sample)) for r, p in zip(returns, runnable, strict=True))
@@ -122,6 +130,12 @@ def default_steps(environment: Environment, *policies: Policy) -> int:
         rate, (fewest, most) = 1 / (environment.cost + thinking), _COMPILED_STEPS
         return int(np.clip(_COMPILED_SECONDS * rate, min(fewest, _THINKING_SECONDS * rate), most))
     return int(np.clip(min(environment.speed, _THINKING_SECONDS / thinking), *_HOST_STEPS))
+
+
+def _seconds(environment: Environment, policies: list[Policy], steps: int) -> float:
+    """Nominal, in the longest of the compiled loops."""
+    compiled = [policy for policy in policies if compilable(environment, policy)]
+    return steps * max((environment.cost + policy.cost for policy in compiled), default=0)
 
 
 def _form(policy: Policy, sample: bool) -> str:

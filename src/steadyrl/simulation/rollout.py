@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from .. import xla
-from ..arrays import BATCH_NUMBERS, Sum, fitting, namespace, padded, select, take
+from ..arrays import BATCH_NUMBERS, Sum, fitting, if_any, namespace, padded, select, take
 from ..layout import Rows
 from ..objectives import Objective
 from ..policy import Policy
@@ -347,8 +347,8 @@ def _run(
         episodes, step, steps = _step(env, policy, episodes, schedule, start + index, mode)
         sound = mode.space.permits(step.actions, step.allowed) & are_sound(episodes, steps)
         if mode.refill:
-            again = partial(restart, env, ended=step.ended, memory=memory, schedule=schedule)
-            episodes = jax.lax.cond(step.ended.any(), again, lambda same: same, episodes)
+            again = partial(restart, env, episodes, step.ended, memory, schedule)
+            episodes = if_any(step.ended, again, episodes)
         over = ~live | (step.ended & (not mode.refill))
         episodes = episodes._replace(number=jnp.where(over, np.uint32(_NO_END), episodes.number))
         return (

@@ -19,6 +19,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Var, jaxpr_as_fun
 
+from .. import xla
 from .draws import replacement
 
 # Whole numbers become arguments only here. As indices and divisors they compile to quicker code.
@@ -59,7 +60,8 @@ class Traced:
     ) -> tuple["Traced", Any]:
         """The traced function and the shapes of its results. If `seeded`, a seed comes first."""
         # JAX would reuse its trace of a function that it knows.
-        closed, shapes = jax.make_jaxpr(partial(function), return_shape=True)(*examples)
+        with xla.full_precision():
+            closed, shapes = jax.make_jaxpr(partial(function), return_shape=True)(*examples)
         consts, seed = list(closed.consts), closed.jaxpr.invars[:seeded]
         jaxpr, values = _with_literals_as_inputs(_with_quick_draws(closed.jaxpr, seed))
         scalars: dict[str, list[np.ndarray]] = {}

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
+from .. import xla
 from ..errors import SteadyError, as_count, require_count
 from .environments import environment_of
 from .managed import managed
@@ -44,6 +45,7 @@ class Trajectories(dict[str, np.ndarray]):
         return figure
 
 
+@xla.preferring_cpu()
 def simulate(
     model: Any,
     policy: Any,

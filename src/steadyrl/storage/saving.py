@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import xla
 from ..approximation.rows import distinct
 from ..errors import SteadyError
 from ..files import write_whole, writing_to
@@ -76,6 +77,7 @@ def save(result: Any, folder: Path, origin: Json = None, *, by_job: bool = False
         warnings.warn(f"The result in {folder} has no figure: {error!r}.", stacklevel=3)
 
 
+@xla.preferring_cpu()
 def load(folder: Folder, model: Any) -> Policy:
     """The policy that was saved in a folder, for this model. No code from the folder is run.
 

@@ -18,6 +18,7 @@ from .training import TICKS, TWINS, Phase, Run, Trainer
 # A jump is sought by so many halvings, and counts from this share of a typical change in return.
 _HALVINGS, _JUMP = 13, 2e-3
 _ROUNDING, _PROBING_GROUPS = 1e-5, 32
+_WIDE = 256
 PROBING_CALLS = (_HALVINGS + 2) * _PROBING_GROUPS * TWINS * TICKS
 
 
@@ -27,8 +28,9 @@ def train(
     """The run at iteration `stop`, or as soon as it has diverged. Its states are rows."""
     while run.iteration < stop and not diverged(run):
         if isinstance(simulator, CompiledSimulator):
-            given = *_traced(simulator, trainer, run, phase), jnp.int32(stop)
-            before, run = run, jax.device_get(_loop(*given, pathwise))
+            with xla.placed(large=is_wide(run.groups)):
+                given = *_traced(simulator, trainer, run, phase), jnp.int32(stop)
+                before, run = run, jax.device_get(_loop(*given, pathwise))
             run = _with_states(run, simulator.layout.pack(run.episodes.states))
             simulator.calls += int(run.iteration - before.iteration) * calls_each(run)
         # A compiled loop stops short of a bad number. The host says what is wrong, if anything is.
@@ -40,9 +42,14 @@ def train(
     return run
 
 
+def is_wide(groups: int) -> bool:
+    """Whether so many would train on an accelerator."""
+    return groups >= _WIDE
+
+
 def calls_each(run: Run) -> int:
     """In one iteration."""
-    return len(run.episodes.age) * TWINS * TICKS
+    return run.groups * TWINS * TICKS
 
 
 def diverged(run: Run) -> bool:
@@ -62,7 +69,7 @@ def is_smooth(simulator: Simulator, trainer: Trainer, run: Run, phase: Phase) ->
     if whole or simulator.timed or not isinstance(simulator, CompiledSimulator):
         return False
     places = np.arange(_PROBING_GROUPS)
-    episodes = take(run.episodes, places % len(run.episodes.age))
+    episodes = take(run.episodes, places % run.groups)
     run = run._replace(episodes=episodes._replace(number=places.astype(np.uint32)))
     try:
         smooth = bool(_has_no_jump(*_traced(simulator, trainer, run, phase)))
@@ -125,7 +132,7 @@ def _has_no_jump(trainer: Trainer, run: Run, phase: Phase) -> Any:
         ends = jnp.where(jnp.where(turn < 2, turn, _error(lower) > _error(upper)), lower, upper)
         return ends, ends
 
-    lanes = TWINS * len(run.episodes.age)
+    lanes = TWINS * run.groups
     last, every = jax.lax.scan(halve, jnp.zeros((2, 3, lanes)), jnp.arange(_HALVINGS + 2))
     first, other = every[1, :, 1]
     return (

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...arrays import take
+from ... import xla
+from ...arrays import fitting, take
 from ...errors import SteadyError, require_count, require_within
 from ...jobs.job import Job
 from ...networks.actor_critic import ActorCritic, Update
@@ -25,7 +26,7 @@ from ...simulation.rollout import Schedule
 from ..job import Plan, Planner, Round
 from ..measuring import require_room, spare_calls, spare_seconds
 from ..selection import Entry, Verdict, enter
-from .loops import PROBING_CALLS, calls_each, diverged, is_smooth, train
+from .loops import PROBING_CALLS, calls_each, diverged, is_smooth, is_wide, train
 from .policy import PairedPolicy
 from .training import TICKS, TWINS, Phase, Run, Trainer
 
@@ -46,6 +47,10 @@ _NARROWING, _NARROWING_LIMITS, _EXPLORING_COST = 0.5, (0.3, 0.9), 0.02
 _MYOPIA = 0.03
 # The groups behind one update of the networks, and the most updates in one pass over a block.
 _BATCH_GROUPS, _MOST_BATCHES = 8, 4
+# The hidden layers and the groups: on a CPU, and on an accelerator. It is used from so many inputs
+# and outputs of the actor, and so many steps in the budget. It takes a step this much sooner.
+_CPU_SIZES, _ACCELERATOR_SIZES = ((32, 32), 32), ((128, 128), 4096)
+_ACCELERATED_WIDTH, _ACCELERATED_STEPS, _SPEED_UP = 64, 2e7, 300
 # SMD looks only a short way ahead, so it would let gains fall too soon without the floor.
 _LEAST_GAIN, _MOST_GAIN = 1e-3, 0.02
 # Shares of a budget of calls: for the pilot, and for each trial beside its round.
@@ -94,16 +99,17 @@ class PairedGradient(Planner):
     Attributes:
         tolerance: planning stops when a round gains less than this share of the value.
         effort: the most nominal seconds of training, where there is no budget of time.
-        hidden: the units in each hidden layer of the actor and of the critic.
-        groups: of twins, that run side by side.
+        hidden: the units in each hidden layer of the actor and of the critic. By default there are
+            two layers of 32, and of 128 where training is on a GPU.
+        groups: of twins, that run side by side. By default 32, and up to 4,096 on a GPU.
         gain: where every gain starts.
         meta_gain: how fast gains adapt. With 0 they are fixed.
     """
 
     tolerance: float = 0.001
     effort: float = 40.0
-    hidden: tuple[int, ...] = (32, 32)
-    groups: int = 32
+    hidden: tuple[int, ...] | None = None
+    groups: int | None = None
     gain: float = 0.005
     meta_gain: float = 0.01
 
@@ -111,8 +117,10 @@ class PairedGradient(Planner):
     semi_markov = True
 
     def __post_init__(self) -> None:
-        require_widths(self.hidden)
-        require_count("groups", self.groups)
+        if self.hidden is not None:
+            require_widths(self.hidden)
+        if self.groups is not None:
+            require_count("groups", self.groups)
         require_within(0, math.inf, tolerance=self.tolerance, effort=self.effort, gain=self.gain)
         require_within(0, 1, meta_gain=self.meta_gain)
 
@@ -121,19 +129,20 @@ class PairedGradient(Planner):
         job.report("exploring")
         collector = _collector(job)
         scales, interface = (pilot or run_pilot(job)).scales(collector), collector.interface
+        hidden, groups = self._sizes(job, scales.inputs.size + interface.head.outputs)
         if job.start:
-            given = job.simulator, interface, scales, self.hidden, job.seeds(16), _pilot_steps(job)
+            given = job.simulator, interface, scales, hidden, job.seeds(16), _pilot_steps(job)
             scales = starting_from(job.start, *given)
-        nets = ActorCritic.new(interface, scales, self.hidden, self._gains, job.rng(10))
-        affordable = min(self._affordable(job, nets), 1e18) // (TWINS * TICKS * _LEAST_ITERATIONS)
-        groups = min(self.groups, max(1 << int(affordable).bit_length() >> 1, _LEAST_GROUPS))
-        episodes = collector.begin(
-            np.arange(groups, dtype=np.uint32), self._trainer(job, groups).schedule
-        )
+        nets = ActorCritic.new(interface, scales, hidden, self._gains, job.rng(10))
+        steps = min(self._affordable(job, nets, groups), 1e18)
+        affordable = steps // (TWINS * TICKS * _LEAST_ITERATIONS)
+        groups = min(groups, max(1 << int(affordable).bit_length() >> 1, _LEAST_GROUPS))
+        episodes = collector.begin(np.arange(groups, dtype=np.uint32), _schedule(job, groups))
         run = Run(np.zeros((), np.int32), episodes, nets, _no_reach(nets))
         if pathwise := self._may_differentiate(job, run, _phase(0, 1, _FIRST_SCALES, 0)):
             # A gradient through the model serves for one update only.
-            run = run._replace(episodes=take(episodes, slice(_BATCH_GROUPS)))
+            batches, _ = _passes(job, groups, pathwise=False)
+            run = run._replace(episodes=take(episodes, slice(groups // batches)))
         return State(run, None, pathwise, kept=run)
 
     def step(self, job: Job, state: State) -> State | Plan:
@@ -164,13 +173,13 @@ class PairedGradient(Planner):
     def _may_differentiate(self, job: Job, run: Run, phase: Phase) -> bool:
         affordable = _PILOT_SHARE * spare_calls(job) > PROBING_CALLS
         return affordable and is_smooth(
-            job.simulator, self._trainer(job, _BATCH_GROUPS), run, phase
+            job.simulator, self._trainer(job, _BATCH_GROUPS, True), run, phase
         )
 
     def _begin_round(self, job: Job, state: State, size: int) -> State:
         run, later = state.run._replace(reach=_no_reach(state.run.nets)), bool(state.history)
-        steps = spare_calls(job) if later else self._affordable(job, run.nets)
-        room, wanted = steps * (1 - _TRIAL_SHARE) / calls_each(run), _length(job, run, size)
+        steps = spare_calls(job) if later else self._affordable(job, run.nets, run.groups)
+        room, wanted = steps * (1 - _TRIAL_SHARE) / calls_each(run), _length(job, state, size)
         # A round that would leave too little for the next one takes all that is left.
         length = max(int(wanted if room > 2 * wanted else room), 1)
         if later or job.start:
@@ -190,7 +199,7 @@ class PairedGradient(Planner):
         chunk = max(int(_CHUNK_SECONDS / _seconds_each(job, run)), 1)
         affordable = max(spare_calls(job) / calls_each(run), 1)
         stop = min(run.iteration + min(chunk, affordable), phase.end)
-        trainer = self._trainer(job, len(run.episodes.age))
+        trainer = self._trainer(job, run.groups, state.pathwise)
         after = train(job.simulator, trainer, run, phase, int(stop), state.pathwise)
         room = spare_calls(job) * (1 - _TRIAL_SHARE) / calls_each(run)
         if job.budget.seconds is not None and (run.iteration or spare_seconds(job) < 0):
@@ -229,7 +238,7 @@ class PairedGradient(Planner):
     def _reason_to_stop(self, job: Job, state: State, verdict: Verdict | None) -> str:
         run, number, timed = state.run, len(state.history), job.budget.seconds is not None
         assert state.best is not None
-        length, latest = _length(job, run, number), state.history[-1]
+        length, latest = _length(job, state, number), state.history[-1]
         if spare_calls(job) < length * calls_each(run) / 4 + state.best.steps:
             return "the budget of simulator calls is spent"
         if timed and spare_seconds(job) < latest.seconds / 10:
@@ -249,18 +258,25 @@ class PairedGradient(Planner):
     def _gains(self) -> Gains:
         return Gains(*np.array([self.gain, self.meta_gain, _LEAST_GAIN, _MOST_GAIN], np.float32))
 
-    def _trainer(self, job: Job, groups: int) -> Trainer:
-        collector, objective = _collector(job), job.simulator.spec.objective
-        schedule = Schedule.of(job.seeds(12).generate_state(2), objective, objective.limit, groups)
-        update = Update(
-            self._gains, collector.interface, _TRACE, _MARGINS, TWINS, *_passes(job, groups)
-        )
-        return Trainer(collector, schedule._replace(decay=None), update)
+    def _sizes(self, job: Job, width: int) -> tuple[tuple[int, ...], int]:
+        """The hidden layers and the groups, for an actor with so many inputs and outputs."""
+        hidden, groups = _CPU_SIZES
+        steps = min(spare_calls(job), (job.budget.seconds or self.effort) / _SECONDS_PER_STEP)
+        large = width >= _ACCELERATED_WIDTH and steps >= _ACCELERATED_STEPS
+        if _can_accelerate(job) and (large or not xla.on_cpu()):
+            hidden, groups = _ACCELERATOR_SIZES
+            groups = fitting(groups, width + job.simulator.layout.width)
+        return hidden if self.hidden is None else self.hidden, self.groups or groups
 
-    def _affordable(self, job: Job, nets: ActorCritic) -> float:
+    def _trainer(self, job: Job, groups: int, pathwise: bool) -> Trainer:
+        collector, passes = _collector(job), _passes(job, groups, pathwise)
+        update = Update(self._gains, collector.interface, _TRACE, _MARGINS, TWINS, *passes)
+        return Trainer(collector, _schedule(job, groups), update)
+
+    def _affordable(self, job: Job, nets: ActorCritic, groups: int) -> float:
         """The steps that the budget and the effort have room for."""
         seconds = job.budget.seconds or self.effort
-        return min(spare_calls(job), seconds / _step_seconds(job, nets.actor.network))
+        return min(spare_calls(job), seconds / _step_seconds(job, nets.actor.network, groups))
 
 
 def run_pilot(job: Job) -> Pilot:
@@ -277,26 +293,38 @@ def _collector(job: Job) -> Collector:
     return Collector(simulator, simulator.observer, interface, job.prices, bool(spec.hidden_state))
 
 
-def _passes(job: Job, groups: int) -> tuple[int, int]:
+def _can_accelerate(job: Job) -> bool:
+    return xla.has_accelerator() and isinstance(job.simulator, CompiledSimulator)
+
+
+def _schedule(job: Job, groups: int) -> Schedule:
+    origin, objective = job.seeds(12).generate_state(2), job.simulator.spec.objective
+    return Schedule.of(origin, objective, objective.limit, groups)._replace(decay=None)
+
+
+def _passes(job: Job, groups: int, pathwise: bool) -> tuple[int, int]:
     """A block's batches and epochs. Where steps are dear or few, each is learned from again."""
     scarce = groups < _BATCH_GROUPS and job.budget.calls is not None
     epochs = 4 if scarce else 1 if isinstance(job.simulator, CompiledSimulator) else 2
-    return min(1 << max(groups // _BATCH_GROUPS, 1).bit_length() - 1, _MOST_BATCHES), epochs
+    batches = min(1 << max(groups // _BATCH_GROUPS, 1).bit_length() - 1, _MOST_BATCHES)
+    return 1 if pathwise else batches, epochs
 
 
-def _length(job: Job, run: Run, number: int) -> int:
+def _length(job: Job, state: State, number: int) -> int:
     """The iterations of a round."""
-    return int(_FIRST_ROUND * _GROWTH**number / math.prod(_passes(job, len(run.episodes.age))))
+    passes = _passes(job, state.run.groups, state.pathwise)
+    return int(_FIRST_ROUND * _GROWTH**number / math.prod(passes))
 
 
 def _seconds_each(job: Job, run: Run) -> float:
-    return _step_seconds(job, run.nets.actor.network) * calls_each(run)
+    return _step_seconds(job, run.nets.actor.network, run.groups) * calls_each(run)
 
 
-def _step_seconds(job: Job, actor: Network) -> float:
+def _step_seconds(job: Job, actor: Network, groups: int) -> float:
     """Nominal, in training."""
     weights = actor.size * (1 + len(actor.output) / _CACHED_OUTPUTS)
-    return job.simulator.cost + _SECONDS_PER_STEP + _SECONDS_PER_WEIGHT * weights
+    seconds = job.simulator.cost + _SECONDS_PER_STEP + _SECONDS_PER_WEIGHT * weights
+    return seconds / _SPEED_UP if is_wide(groups) and _can_accelerate(job) else seconds
 
 
 def _trial_steps(job: Job, policy: PairedPolicy) -> int:

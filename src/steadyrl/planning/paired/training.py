@@ -71,6 +71,10 @@ class Run(NamedTuple):
     nets: ActorCritic
     reach: Any  # the least and the greatest of each input in this phase
 
+    @property
+    def groups(self) -> int:
+        return len(self.episodes.age)
+
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
@@ -83,7 +87,7 @@ class Trainer:
 
     def collect(self, run: Run, phase: Phase, noise_scale: Any = 1.0) -> tuple[Episodes, Block]:
         """Follow each group's twins. The second pair draws the opposite of the first's noise."""
-        head, groups = self.update.interface.head, len(run.episodes.age)
+        head, groups = self.update.interface.head, run.groups
         uniforms = self._rng(run, 0).random((groups, head.size * TICKS * TWINS // 2))
         noise = head.noise(uniforms.T.reshape(head.size, -1))
         noise = noise.reshape(head.size, TICKS, -1).swapaxes(0, 1)
@@ -121,7 +125,7 @@ class Trainer:
 
         Early episodes are short, so that a bad first policy cannot run far.
         """
-        objective, groups = self.update.interface.objective, len(run.episodes.age)
+        objective, groups = self.update.interface.objective, run.groups
         far = run.nets.distance(block.last.inputs[:, :groups])
         if objective.limit:  # episodes must reach every stage, but not all at the same time
             chance = 1 / (1 + run.iteration)
@@ -172,7 +176,7 @@ class Trainer:
         return 1 - phase.myopia * (1 - 2 * phase.done(run.iteration)).clip(min=0) ** 3
 
     def _rng(self, run: Run, purpose: int) -> KeyedRng:
-        groups = namespace(run.episodes.age).arange(len(run.episodes.age))
+        groups = namespace(run.episodes.age).arange(run.groups)
         steps = 0 * groups + 2 * run.iteration + purpose
         return KeyedRng(episode_seeds(~self.schedule.origin, groups, steps))
 
