@@ -54,6 +54,7 @@ ROWS = {
     "delayed-average": Row(partial(textbook.Delayed, sr.Average()), 300_000, 1),
     "delayed-discounted": Row(partial(textbook.Delayed, sr.Discounted(0.999)), 300_000, 1),
     "slow-repair": Row(textbook.SlowRepair, 200_000, 1),
+    "costly-car": Row(textbook.CostlyCar, 100_000, 80),
     "three-state-hard": Row(problems.ThreeStateHard, 32_000, 2.55),
     "call-admission": Row(problems.CallAdmission, 800_000, 0.8),
     "cartpole": Row(problems.Cartpole, 7_000, 475),

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import stats
 
 import steadyrl as sr
+from steadyrl.problems import MountainCar
 
 
 def stock_cost(net, penalty):
@@ -241,3 +242,11 @@ class SlowRepair(sr.Model):
 
     def best(self, broken):
         return 0
+
+
+class CostlyCar(MountainCar):
+    """Pushing costs a little, and only the far goal pays. It has no `best`."""
+
+    def step(self, key, state, action):
+        step = super().step(key, state, action)
+        return step._replace(reward=100 * step.terminated - 0.1 * (action != 1))

@@ -32,7 +32,7 @@ LIMITED = [
 def test_whatever_is_drawn_is_allowed(declared, limit, seed, size):
     space, rng = as_space(declared), np.random.default_rng(seed)
     allowed, head = space.limits([limit] * 50), Head(space)
-    law = head.law(size * rng.normal(size=(head.outputs, 50)), allowed)
+    law = head.law(size * rng.normal(size=(head.outputs, 50)), allowed, np.ones((space.size, 1)))
     choices = head.mode(law), head.sample(law, head.noise(rng.random((space.size, 50))))
     for actions in space.sample(allowed, rng), *(head.action(c, allowed) for c in choices):
         assert space.permits(actions, allowed).all()
@@ -44,7 +44,7 @@ def test_a_softmax_is_sampled_with_its_probabilities():
     space, count = sr.Integers(2, 8), 20_000
     head, allowed = Head(space), space.limits([(3, 7)] * count)
     outputs = np.random.default_rng(0).normal(size=(head.outputs, 1)).repeat(count, 1)
-    law = head.law(outputs, allowed)
+    law = head.law(outputs, allowed, np.ones((1, 1)))
     drawn = head.sample(law, head.noise((np.arange(count)[None] + 0.5) / count))
     shares = np.bincount(head.action(drawn, allowed), minlength=9)[2:] / count
     assert shares == pytest.approx(np.exp(law[0][0, :, 0]), abs=2e-4)

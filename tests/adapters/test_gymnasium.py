@@ -61,7 +61,7 @@ def test_no_step_is_lost_to_a_reset_and_the_last_observation_is_true(mode, wrap)
     every = lanes.reset(seeds)
     for time in range(15):
         assert np.array_equal(lanes.observe(every)[:, 0], time % lengths)
-        _, rewards, terminated, truncated = lanes.step(seeds, every, np.full(size, 2))
+        _, rewards, terminated, truncated, *_ = lanes.step(seeds, every, np.full(size, 2))
         assert (rewards == 1).all()
         assert not terminated.any()
         assert np.array_equal(truncated, (time + 1) % lengths == 0)

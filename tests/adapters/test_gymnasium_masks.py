@@ -86,7 +86,7 @@ def test_no_lane_of_a_vector_environment_takes_a_forbidden_action(kind, wrap, mo
     for time in range(16):
         allowed = lanes.allowed(every, lanes.observe(every))
         assert np.array_equal(allowed[:, :3], np.eye(3)[time % days % 3])
-        _, _, terminated, truncated = lanes.step(seeds, every, allowed.argmax(1))
+        _, _, terminated, truncated, *_ = lanes.step(seeds, every, allowed.argmax(1))
         lanes.allowed(every, lanes.observe(every))
         if (ended := terminated | truncated).any():
             lanes.restart(ended, seeds, every)

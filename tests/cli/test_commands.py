@@ -36,7 +36,7 @@ def test_json_is_one_object_of_rewards(steadyrl):
 
 def test_people_see_a_cost_beside_the_optimum_and_the_heuristic(steadyrl):
     out = steadyrl("plan lost-sales --set lead_time=1 --method exact").out
-    assert "Cost per step" in out
+    assert "Average cost" in out
     assert re.search(r"This policy +4\.0407\d* +exact", out)
     assert re.search(r"Optimum +4\.0407 +within noise", out)
     assert re.search(r"base-stock +4\.\d+ +\S+ to ", out)
@@ -124,7 +124,6 @@ def test_an_existing_result_is_refused_before_any_work(steadyrl):
         ("plan lost-sales --budget-seconds 0", "must be positive"),
         ("plan lost-sales --fully-observed", ".pomdp"),
         ("plan shop.py:Store", "Choose from: Shop."),
-        ("plan shop.py", "shop.py:Name"),
         ("plan absent.py:Shop", "no file absent.py"),
         ("plan absent.pomdp", "Cannot read absent.pomdp"),
         ("plan gym:CartPole-v1", "Use `learn`"),

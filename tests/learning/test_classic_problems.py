@@ -64,7 +64,7 @@ def test_the_puck_moves_and_bounces_as_in_the_baseline():
         position, velocity, action = state.position.tolist(), state.velocity.tolist(), time // 75
         push_as_in_c(position, velocity, action)
         bounces += np.abs(velocity - np.array(state.velocity)).max() > 2
-        state, reward, _, truncated = step(KEY, state, jnp.array(action))
+        state, reward, _, truncated, *_ = step(KEY, state, jnp.array(action))
         np.testing.assert_allclose(state[:2], [position, velocity], atol=1e-3)
         assert reward == pytest.approx(-math.dist(position, state.target), abs=1e-3)
         assert truncated == (time == 299)

@@ -77,7 +77,7 @@ METHODS = {
 @pytest.mark.parametrize("name", METHODS)
 def test_every_step_matches_a_transcription(name):
     rng, method = np.random.default_rng(0), METHODS[name]
-    experience = [(rng.normal(size=2), rng.integers(3), rng.normal()) for _ in range(60)]
+    experience = [(rng.normal(size=2), rng.integers(3), rng.normal()) for _ in range(150)]
     state, update = method.start(jnp.array(rng.uniform(-1, 1, 24))), eqx.filter_jit(method.learn)
     expected = transcription(name, np.array(state.parameters, float), experience)
     for t, (step, theta) in enumerate(zip(experience, expected, strict=True), 1):

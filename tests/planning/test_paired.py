@@ -166,11 +166,11 @@ def test_a_bad_reward_in_the_compiled_loop_is_named():
         plan(Spoilt(), 1_000_000, seed=1)
 
 
-def test_a_phase_that_is_cut_short_goes_on_from_the_same_heat():
-    phase = Phase(end=100, length=100, hot=1.0, cold=0.1, myopia=0)
+def test_a_phase_that_is_cut_short_goes_on_from_the_same_exploration():
+    phase = Phase(end=100, length=100, first_scale=1.0, last_scale=0.1, myopia=0)
     short = phase.shortened(40, 6)
-    assert short.heat(40) == pytest.approx(phase.heat(40))
-    assert (short.end, short.heat(46)) == (46, pytest.approx(0.1))
+    assert short.exploration(40) == pytest.approx(phase.exploration(40))
+    assert (short.end, short.exploration(46)) == (46, pytest.approx(0.1))
 
 
 def test_learn_takes_the_same_mixed_actions(tmp_path, monkeypatch):
@@ -180,7 +180,7 @@ def test_learn_takes_the_same_mixed_actions(tmp_path, monkeypatch):
             step = super().step(rng, state, action)
             return step._replace(reward=step.reward - noise)
 
-    monkeypatch.setattr("steadyrl.learning.learn.default_steps", lambda *_: 500)
+    monkeypatch.setattr("steadyrl.learning.measuring.default_steps", lambda *_: 500)
     sr.learn(Calm(), steps=6000, out=tmp_path)
     actions = sr.load(tmp_path, Calm()).act({"held": np.array([2, 6]), "rain": np.array([0, 1])})
     assert actions["sell"].tolist() == [2, 6]

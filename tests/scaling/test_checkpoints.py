@@ -47,7 +47,7 @@ def stopped(tmp_path):
 def eager(monkeypatch):
     """Learning writes a checkpoint after every chunk."""
     monkeypatch.setattr("steadyrl.learning.schedule.Learning.interval", 0)
-    monkeypatch.setattr("steadyrl.learning.learn.default_steps", lambda *_: 500)
+    monkeypatch.setattr("steadyrl.learning.measuring.default_steps", lambda *_: 500)
 
 
 @pytest.mark.parametrize("share", [0.03, 0.6, 0.97])

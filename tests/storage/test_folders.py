@@ -149,7 +149,7 @@ class Pair(sr.NumpyModel):
 
 @pytest.mark.parametrize("method", [sr.Lavier(), sr.LeastSquares(samples=300), sr.OlPomdp()])
 def test_reordered_features_are_refused(method, tmp_path, monkeypatch):
-    monkeypatch.setattr("steadyrl.learning.learn.default_steps", lambda *_: 500)
+    monkeypatch.setattr("steadyrl.learning.measuring.default_steps", lambda *_: 500)
     if isinstance(method, sr.OlPomdp):
         result = sr.learn(Pair(), method, steps=100, out=tmp_path)
     else:

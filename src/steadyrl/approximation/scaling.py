@@ -1,7 +1,7 @@
 """Coordinates in which distances between feature vectors mean something."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -55,6 +55,20 @@ class Frame(Scaling):
         _, sizes, axes = np.linalg.svd(standard, full_matrices=False)
         axes = axes[sizes > _THINNEST * max(sizes[0], 1)].T
         return cls(centre, scale, axes, np.eye(axes.shape[1]))
+
+    def along(self, gradients: Points, points: Points) -> Self:
+        """This frame, stretched where a function with these gradients varies, and shrunk elsewhere.
+
+        Neighbours are then close in the directions that matter, which come first. Among those that
+        do not, the ones in which the points spread come first.
+        """
+        if not gradients.any():
+            return self
+        varying, spreading = (part.T @ part / np.vdot(part, part) for part in (gradients, points))
+        strengths, directions = np.linalg.eigh(varying + _LEAST_STRENGTH * spreading)
+        lengths = np.sqrt(strengths / strengths.max() + _LEAST_STRENGTH)
+        stretch = (directions * lengths / np.sqrt(np.mean(lengths**2)))[:, ::-1]
+        return replace(self, stretch=self.stretch @ stretch)
 
     def __call__(self, features: Points) -> Points:
         return self.standard(features) @ (self.axes @ self.stretch)

@@ -47,18 +47,19 @@ _WINDOW_SHARE, _WINDOW = 0.02, (10, 48)
 # Steps grow over so many updates. They fall as one over the root of the steps past the second.
 _WARM_UP, _SETTLING_STEPS = 10, 2e4
 # The critic must keep up with the actor, so its steps are this many times as long.
-_CRITIC_PACE, _CRITIC_POWER = 2.5, 0.35
+_CRITIC_PACE, _CRITIC_POWER = 2.0, 0.3
+_ACTOR_PACE, _ACTOR_POWER, _LENGTH_POWER = 1.7, 0.5, 0.45
 # SMD looks only a short way ahead. Gains would fall too soon without a floor, and chase the last
 # few episodes without a ceiling.
 _LEAST_GAIN, _MOST_GAIN = 3e-3, 0.02
 # The inputs' units close this share of the gap to a batch's. The actor reads them this far out.
-_PACE, _FURTHEST = 0.02, 2.5
+_PACE, _FURTHEST = 0.002, 2.5
 # Exploration falls with this power of the steps past so many, and by a last factor over the run.
 _COOLING_POWER, _COOLING_STEPS, _LAST_FACTOR = 0.15, 1e4, 0.1
 _BARRIER = 0.7
 # A normal law's scale starts at the first of these (from a rule, the second), and stays below the
 # third. It moves at this rate to where its noise costs so many times the barrier's temperature.
-_DEVIATIONS, _DEVIATION_RATE, _NOISE_COST = (1.25, 0.5, 1.5), 0.05, 1.6
+_DEVIATIONS, _DEVIATION_RATE, _NOISE_COST = (1.25, 0.5, 1.5), 0.05, 1.3
 # A critic first looks this many steps ahead: where states may run away, and where episodes end.
 _FIRST_HORIZONS = (5.0, 30.0)
 # Over this share of a run, or so many steps, that grows to this share of a lane's steps.
@@ -146,7 +147,7 @@ class SmdActorCritic(Learner):
                 nets._replace(
                     actor=actor._replace(furthest=np.float32(_FURTHEST)), deviations=deviations
                 ),
-                np.full(blank.ticks.reward.shape[1], NO_LIMIT, np.int32),
+                _first_lives(interface, blank.ticks.reward.shape[1]),
                 Replay.empty(blank, batch, _WINDOW[1]),
                 Novelty.unknown(),
                 np.float32(_FIRST_HORIZONS[from_rule or bool(interface.objective.limit)]),
@@ -179,7 +180,7 @@ class SmdActorCritic(Learner):
             bonus = novelty.bonus(jax.vmap(nets.distance)(drawn.ticks.reached.inputs), done)
             drawn = drawn._replace(ticks=drawn.ticks._replace(reward=drawn.ticks.reward + bonus))
             share = left * ((number + 1) / _WARM_UP).clip(max=1)
-            shares = share / jnp.sqrt(settled), _CRITIC_PACE * share / settled**_CRITIC_POWER
+            shares = _ACTOR_PACE * (total / _SETTLING_STEPS) ** -_LENGTH_POWER * share / settled**_ACTOR_POWER, _CRITIC_PACE * share / settled**_CRITIC_POWER
             stage = Stage(_BARRIER * temperature, 1 - myopia, clip, *shares)
             after, widening = update.with_widening(nets, drawn, stage)
             widening += _NOISE_COST * temperature / interface.head.size**0.5
@@ -200,7 +201,9 @@ class SmdActorCritic(Learner):
             sound, (nets.actor, nets.deviations), (before.actor, before.deviations)
         )
         nets, limits = nets._replace(actor=actor, deviations=deviations), state.limits
-        if not interface.objective.limit:
+        if interface.objective.limit:
+            limits = jnp.where(steps / lanes < limits, limits, NO_LIMIT)
+        else:
             lives = _TICKS + _HORIZONS_LIVED * horizon / left * 2 ** np.linspace(-1, 1, lanes)
             limits = jnp.where(
                 nets.distance(block.last.inputs) > FAR, _TICKS, lives.clip(max=2**30)
@@ -223,3 +226,9 @@ class SmdActorCritic(Learner):
     @property
     def _gains(self) -> Gains:
         return Gains(*np.array([self.gain, self.meta_gain, _LEAST_GAIN, _MOST_GAIN], np.float32))
+
+
+def _first_lives(interface: Interface, lanes: int) -> np.ndarray:
+    """Under a limit, first episodes are cut, or all lanes might keep to one clock for ever."""
+    limit, shares = interface.objective.limit, np.linspace(1, 0, lanes, endpoint=False) ** 2
+    return np.ceil(limit * shares if limit else np.full(lanes, NO_LIMIT)).astype(np.int32)

@@ -34,6 +34,11 @@ _UNUSUAL, FAR = 4.0, 16.0
 _MOST_RATIO = 2.0
 # A value is taken to be at most this many times what its step's reward would earn over the horizon.
 _EARNABLE = 5.0
+_LEVELLING = 0.3
+_ADAPT = (0.8, 0.97, 0.3)
+_L2 = 0
+_DECAY, _CRITIC_DECAY = 0.1, 0.0
+_SPO, _BOTH = 0, True
 _TINY = 1e-20
 _STATIC = {"static": True}
 
@@ -167,6 +172,10 @@ class Update:
             horizon = 1 / (1 - self.discounts(ticks, stage.discount).mean() + _TINY)
             targets = nets.critic.reined(targets, _EARNABLE * horizon * ticks.reward)
         critic = nets.critic.following(targets, pace, self.margins)
+        if self.twins == 1 and _LEVELLING:
+            critic = critic._replace(
+                level=critic.level + _LEVELLING * (trust * (targets - heights[:-1])).mean()
+            )
         shared, own = self._split(trust * rises)
         spreads = jnp.sqrt(jnp.stack([(shared**2).mean(), (own**2).mean()])) + _TINY
         spreads = nets.spreads + pace * (spreads - nets.spreads)
@@ -176,6 +185,11 @@ class Update:
             clipped = ratios.clip(1 - stage.clip, 1 + stage.clip)
             gain = jnp.minimum(ratios * advantages, clipped * advantages)
             gain *= jax.lax.stop_gradient(_MOST_RATIO / ratios.clip(min=_MOST_RATIO))
+            if _SPO and self.twins == 1:
+                logs = jnp.log(ratios + 1e-9); held = jax.lax.stop_gradient(ratios.clip(max=2))
+                gain = (gain if _BOTH else held * advantages * logs) - _SPO * (ratios.clip(max=5) - logs)
+            if _L2:
+                gain -= _L2 * stage.temperature * (network(taken[0]) ** 2).mean(0)
             return (gain + head.bonus(law, stage.temperature)).mean()
 
         def critic_gain(network: Network, seen: Any, targets: Any, trust: Any) -> Any:
@@ -190,10 +204,10 @@ class Update:
             (actor, values), (for_actor, for_critic) = carry
             found, widening = jax.grad(actor_gain, (0, 1))(actor, nets.deviations, *batch[0])
             actor, for_actor = for_actor.climb(
-                actor, slopes or found, self.gains, stage.actor_share
+                actor, slopes or found, self.gains, stage.actor_share, _DECAY
             )
             found = jax.grad(critic_gain)(values, *batch[1])
-            values, for_critic = for_critic.climb(values, found, self.gains, stage.critic_share)
+            values, for_critic = for_critic.climb(values, found, self.gains, stage.critic_share, _CRITIC_DECAY)
             return ((actor, values), (for_actor, for_critic)), widening * nets.deviations
 
         for_actor = (own / spreads[1]).ravel(), *taken
@@ -245,7 +259,27 @@ class Update:
                 * (counted * errors).sum()
                 / ((counted * ticks.duration).sum() + _TINY)
             )
-        steps = errors, self.trace * discounts * ~ticks.truncated, weights
+        trace = self.trace
+        if self.twins == 1 and _ADAPT:
+            c = nets.critic.rise(errors, heights[:-1])
+            c = counted * (c - c.mean())
+            on = ~(ticks.truncated | ticks.terminal)[:-1]
+            rho = (on * c[1:] * c[:-1]).sum() / ((c**2).sum() + _TINY)
+            if _ADAPT == "p":
+                jax.lax.cond(
+                    nets.updates % 500 == 250,
+                    lambda: jax.debug.print(
+                        "{u} {r:.2f} {a} {b}",
+                        u=nets.updates,
+                        r=rho,
+                        a=jnp.round(1e3 * jnp.array(jax.tree.leaves(nets.optimisers[0].gains))),
+                        b=jnp.round(1e3 * jnp.array(jax.tree.leaves(nets.optimisers[1].gains))),
+                    ),
+                    lambda: None,
+                )
+            else:
+                trace = _ADAPT[0] + (_ADAPT[1] - _ADAPT[0]) * ((rho + 0.1) / _ADAPT[2]).clip(0, 1)
+        steps = errors, trace * discounts * ~ticks.truncated, weights
         sums = jax.lax.scan(earlier, jnp.zeros_like(errors[0]), steps, reverse=True)[1]
         return nets.critic.rise(sums, heights[:-1])
 

@@ -102,6 +102,10 @@ class AnchorPolicy(_Interpolating):
     def cost(self) -> float:
         return max(anchors.cost for anchors in self.anchor_sets)
 
+    def continuation_value(self, view: View) -> np.ndarray:
+        """The value of each state at the first stage, if it does not stop."""
+        return continuation_value(self.values(view, 0), self.stages[-1].stops)
+
     @property
     def traceable(self) -> bool:
         # A stack serves one stage at a time, whereas episodes side by side differ in their clocks.

@@ -9,7 +9,7 @@ reproduce quadratics, whose programs have (F + 1)(F + 2) / 2 rows instead of F +
 `AnchorInterpolator` and `Stencil` work on NumPy arrays, and in a trace under `jax.enable_x64()`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -105,6 +105,12 @@ class AnchorSet:
         large = self.cost * len(view.features) >= _SHARED_SECONDS
         shared = large and workers.remote and xla.on_cpu()
         return self.interpolator.locate(view, workers if shared else None)
+
+    def focused(self, values: np.ndarray) -> Self:
+        """The same anchors, with distance measured by how these values of theirs vary."""
+        points, weights = self.points, trust(self.points, self.settings.reach)[:, None]
+        gradients = self._trend.gradients(points, values - values[0])
+        return replace(self, frame=self.frame.along(gradients * weights, points * weights))
 
     def filled(self, table: Table) -> Table:
         """A table with values for forbidden actions too, which nearby queries may allow.

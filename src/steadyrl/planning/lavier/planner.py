@@ -69,7 +69,7 @@ class Lavier(Planner):
                 )
             replan = partial(self._replanned, state, stopped)
             return Plan(_final_policy(job, search), search.history, stopped, replan=replan)
-        sizes, pool = _next_round(job, state, search.level + 1)
+        sizes, pool = _next_round(job, state, search.level + search.growth)
         return state._replace(search=_play(job, search, pool, rare, sizes))
 
     def beginning(self, job: Job, rare: RareSeeds | None = None) -> "_State":
@@ -81,9 +81,8 @@ class Lavier(Planner):
         job, (_, rare, search) = self._on_grid(job), state
         assert rare is not None and search is not None
         sizes, pool = _next_round(job, state, max(search.level - 1, 0))
-        policy = without_clock(
-            plan_round(job.simulator, pool, rare, job.prices, sizes, job.rng(4)).policy
-        )
+        sweep = plan_round(job.simulator, pool, rare, search.latest, job.prices, sizes, job.rng(4))
+        policy = without_clock(sweep.policy)
         state = state._replace(search=replace(search, latest=policy, pool=pool))
         return Plan(
             policy, search.history, stopped, replan=partial(self._replanned, state, stopped)
@@ -119,7 +118,7 @@ def _begin(job: Job, allocation: BudgetAllocation, rare: RareSeeds | None) -> Pl
     return plan or _State(allocation, rare, _play(job, None, pool, rare, sizes))
 
 
-def _next_round(job: Job, state: _State, level: int) -> tuple[RoundSizes, StatePool]:
+def _next_round(job: Job, state: _State, level: float) -> tuple[RoundSizes, StatePool]:
     """Its sizes, and the states that it draws anchors from: those where the latest policy goes."""
     search = state.search
     assert search is not None
@@ -132,10 +131,12 @@ def _play(
     job: Job, state: PlannerState | None, pool: StatePool, rare: RareSeeds, sizes: RoundSizes
 ) -> PlannerState:
     """Plan one round, and judge it."""
-    history = state.history if state else ()
+    history, guide = (state.history, state.policy) if state else ((), None)
     name = f"round {len(history) + 1}"
     job.report(f"{name}: planning", state and state.best.value.mean)
-    sweep = plan_round(job.simulator, pool, rare, job.prices, sizes, job.rng(4, len(history)))
+    sweep = plan_round(
+        job.simulator, pool, rare, guide, job.prices, sizes, job.rng(4, len(history))
+    )
     policy = without_clock(sweep.policy)
     job.report(f"{name}: judging {policy.anchors:,} anchors")
     steps = sizes.judging_steps(policy.cost)
@@ -174,7 +175,7 @@ def _work(job: Job, sweep: Sweep, steps: int, calls: int) -> float:
 def _reason_to_stop(job: Job, state: PlannerState, effort: float) -> str | None:
     """Which budget has no room for another round, or why one would not pay, if either is so."""
     before, latest = (Round(0, 0, 0.0), *state.history)[-2:]
-    if 2 * (latest.seconds - before.seconds) > spare_seconds(job):
+    if 2**state.growth * (latest.seconds - before.seconds) > spare_seconds(job):
         return "the time budget is spent"
     if latest.samples - before.samples > round_calls(job):
         return "the budget of simulator calls is spent"

@@ -15,6 +15,7 @@ from ...policy import Policy
 from ...simulation.noise import draw_seeds
 from ...simulation.returns import episode_length
 from ...simulation.simulator import Simulator
+from .anchor_policy import AnchorPolicy
 from .exploration import EpsilonGreedy, StickyRandom, grow_pool, holds_news, visit
 from .interpolator import AnchorSet
 from .rare import RareSeeds
@@ -95,6 +96,7 @@ def plan_round(
     simulator: Simulator,
     pool: StatePool,
     rare: RareSeeds,
+    guide: AnchorPolicy | None,
     prices: np.ndarray | None,
     sizes: RoundSizes,
     rng: np.random.Generator,
@@ -119,6 +121,8 @@ def plan_round(
     count = sizes.anchors(*each)
     near = _one_step_from(simulator, visited, _CANDIDATES_EACH * count, rng)
     anchors, anchor_set = _choose_anchors(simulator, visited, near, far, count, rng)
+    if guide is not None:
+        anchor_set = anchor_set.focused(guide.continuation_value(simulator.view(anchors)))
     successors = RowIndex(simulator.layout.width)
     starts = find_starts(simulator, min(_RESTART_DRAWS, 4 * count), rng)
     first = successors.add(starts.states)

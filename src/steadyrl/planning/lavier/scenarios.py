@@ -27,8 +27,9 @@ _NEGLIGIBLE = 1e-4
 _SEPARATE = 0.05
 # Successors count as merging if there are this many draws to each different one.
 _DRAWS_PER_SUCCESSOR, _DRAWS_COUNTED = 4, 1024
-# Sets of representatives that are tried; the one whose moments are nearest the true ones is kept.
+# Sets of representatives that are tried; the one whose moments need the least mending is kept.
 _TRIES = 32
+_NEWTON_STEPS = 8
 
 
 class Trial(NamedTuple):
@@ -65,7 +66,7 @@ def try_seeds(
 
 
 def choose_scenarios(trial: Trial, count: int, rng: np.random.Generator) -> Scenarios:
-    """At most `count` weighted seeds, with about the mean and spread of all those tried."""
+    """At most `count` weighted seeds, with the mean and spread of all those tried."""
     effects = trial.effects[trial.kinds]
     strata = _stratify(trial, count)
     weights = np.array([len(stratum) for stratum in strata]) / len(trial.seeds)
@@ -74,7 +75,7 @@ def choose_scenarios(trial: Trial, count: int, rng: np.random.Generator) -> Scen
         return Scenarios(trial.seeds[tries[0]], weights)
     moments = _moments(effects, count)
     chosen = tries[np.argmin(np.linalg.norm(weights @ moments[tries], axis=1))]
-    return Scenarios(trial.seeds[chosen], weights)
+    return Scenarios(trial.seeds[chosen], _tilted(weights, moments[chosen]))
 
 
 def _effects(steps: Steps) -> np.ndarray:
@@ -130,9 +131,23 @@ def _cut(centred: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 
 def _moments(effects: np.ndarray, count: int) -> np.ndarray:
-    """First and second moments, centred: as many as `count` seeds can come near."""
+    """First and second moments, centred: as many as `count` weights can match with ease."""
     variances = effects.var(0)
     relative = (effects / np.sqrt(variances[0]))[:, variances > _NEGLIGIBLE * variances[0]]
     pairs = leading_pairs(relative.shape[1], count // 4)
     moments = np.hstack([relative[:, : count // 4], products(relative, pairs)])
     return moments - moments.mean(0)
+
+
+def _tilted(weights: np.ndarray, moments: np.ndarray) -> np.ndarray:
+    """The weights nearest in relative entropy under which the moments average about zero."""
+    ridge = _NEGLIGIBLE * np.eye(moments.shape[1])
+    tilt, tilted = np.zeros(len(ridge)), weights
+    for _ in range(_NEWTON_STEPS):
+        error = tilted @ moments
+        covariance = (moments - error).T @ ((moments - error) * tilted[:, None])
+        step = np.linalg.solve(covariance + ridge, error + ridge @ tilt)
+        tilt -= step / max(1, np.abs(moments @ step).max())
+        tilted = weights * np.exp(moments @ tilt)
+        tilted /= tilted.sum()
+    return tilted

@@ -61,7 +61,7 @@ class RoundSizes:
     """The sizes of one round, given the simulator calls that it may make."""
 
     calls: float
-    level: int  # anchors double from one level to the next
+    level: float  # anchors double from one level to the next
 
     @property
     def probes(self) -> int:

@@ -7,6 +7,8 @@ from ..selection import Entry, Verdict
 from .anchor_policy import AnchorPolicy
 from .rounds import StatePool
 
+# While rounds differ clearly, anchors are still finding their place, so they grow more slowly.
+_SLOW_GROWTH = 0.5
 # No round is started that would take longer than this, or pass this level of 32,768 anchors.
 _LONGEST_ROUND, _TOP_LEVEL = 150.0, 7
 
@@ -19,7 +21,7 @@ class PlannerState:
     clocked: AnchorPolicy | None = None  # the best policy with its clock, if that was left out
     history: tuple[Round, ...] = ()
     works: tuple[float, ...] = ()  # the nominal seconds of each round
-    level: int = 0  # of the latest round
+    level: float = 0.0  # of the latest round
     differs: bool = True  # whether the latest round clearly won or lost
     stale: int = 0  # rounds since one clearly won
     equals: int = 0  # rounds in a row that were shown to be as good as the best
@@ -27,6 +29,11 @@ class PlannerState:
     @property
     def policy(self) -> AnchorPolicy:
         return self.best.policy
+
+    @property
+    def growth(self) -> float:
+        """How many levels higher the next round is."""
+        return _SLOW_GROWTH if self.differs else 1.0
 
     def judged(self, verdict: Verdict) -> "PlannerState":
         # Equal returns prove nothing while no policy has yet found anything to aim for.
@@ -40,7 +47,7 @@ class PlannerState:
 
     def reason_to_stop(self, effort: float, timed: bool) -> str | None:
         """Why more rounds would not pay, if so. A `timed` job may use all of its time."""
-        next_work, at_top = 2 * self.works[-1], self.level >= _TOP_LEVEL
+        next_work, at_top = 2**self.growth * self.works[-1], self.level + self.growth > _TOP_LEVEL
         assured = at_top or (not timed and sum(self.works) + next_work > effort)
         if self.equals >= 2 or (assured and self.stale and not self.differs):
             return "more anchors gained nothing measurable"

@@ -16,7 +16,7 @@ from ...simulation.simulator import Simulator
 from .training import TICKS, TWINS, Phase, Run, Trainer
 
 # A jump is sought by so many halvings, and counts from this share of a typical change in return.
-_HALVINGS, _JUMP = 13, 2e-3
+_HALVINGS, _JUMP = 17, 1.5e-4
 _ROUNDING, _PROBING_GROUPS = 1e-5, 32
 _WIDE = 256
 PROBING_CALLS = (_HALVINGS + 2) * _PROBING_GROUPS * TWINS * TICKS
