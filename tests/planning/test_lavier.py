@@ -129,7 +129,9 @@ def test_two_anchors_and_a_successor_beyond_them(reach, objective, gap):
         simulator, anchors, Scenarios(np.zeros((1, 2), np.uint32), np.ones(1)), successors
     )
     anchor_set = AnchorSet.of(simulator.view(anchors), anchors)
-    sweep = sweeps.sweep_stationary(simulator, anchor_set, branches, successors.rows, np.zeros(2))
+    sweep = sweeps.sweep_stationary(
+        simulator, anchor_set, branches, successors.rows, np.zeros(2), 2e-4
+    )
     assert sweep.settled
     assert np.ptp(sweep.policy.q([0.0, 1.0])) == pytest.approx(gap, 0.01)
 

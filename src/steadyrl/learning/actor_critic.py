@@ -2,7 +2,7 @@
 
 import math
 from contextlib import suppress
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -32,10 +32,11 @@ from .replay import Replay
 _TICKS, _FEWEST_LANES, _WIDER_FROM = 25, 8, (2e5, 1e6, 1e7)
 # The pilot takes this share of a run. With fewer steps than these, it would show too little.
 _PILOT_SHARE, _LEAST_PILOT = 0.02, 2000
-# The decay of the GAE.
-_TRACE = 0.87
-# How far PPO lets a probability move from that of a replayed step. It falls as the steps do.
-_FIRST_CLIP, _LEAST_CLIP = 0.7, 0.12
+# Persistent temporal-difference errors are the critic's own, and others are noise. From the first
+# of these correlations to the second, the GAE's decay rises and the actor's weights stop decaying.
+_PERSISTENCES, _TRACES, _WEIGHT_DECAY, _PERSISTENCE_PACE = (-0.05, 0.2), (0.8, 0.97), 0.15, 0.02
+# The KL penalty's weight. It falls with a normal law's scale, or a narrow law could hardly move.
+_RESTRAINT = 0.5
 # On replayed steps a critic with any margin can run away. A logarithmic one is reined in otherwise.
 _MARGINS, _LOGARITHMIC_MARGINS = (0.0, 0.0), (1.0, 0.3)
 # After t steps there have been about _ROOT √t updates, one more for each batch's worth, and up to
@@ -43,17 +44,16 @@ _MARGINS, _LOGARITHMIC_MARGINS = (0.0, 0.0), (1.0, 0.3)
 _EARLY_UPDATES = 1000
 _ROOT, _HEAD_START = 7.0, 1000.0
 # Replay reaches back this share of the run so far, within so many batches' worth.
-_WINDOW_SHARE, _WINDOW = 0.02, (10, 48)
-# Steps grow over so many updates. They fall as one over the root of the steps past the second.
+_WINDOW_SHARE, _WINDOW = 0.04, (10, 48)
+# Steps grow over so many updates. Then they fall with a power of the steps past the second.
 _WARM_UP, _SETTLING_STEPS = 10, 2e4
-# The critic must keep up with the actor, so its steps are this many times as long.
-_CRITIC_PACE, _CRITIC_POWER = 2.0, 0.3
-_ACTOR_PACE, _ACTOR_POWER, _LENGTH_POWER = 1.7, 0.5, 0.45
+# The first length and that power, for the actor and the critic. The actor's are shorter in a long run.
+_ACTOR_PACE, _ACTOR_POWER, _LENGTH_POWER, _CRITIC_PACE, _CRITIC_POWER = 1.7, 0.35, 0.15, 1.4, 0.3
 # SMD looks only a short way ahead. Gains would fall too soon without a floor, and chase the last
 # few episodes without a ceiling.
 _LEAST_GAIN, _MOST_GAIN = 3e-3, 0.02
 # The inputs' units close this share of the gap to a batch's. The actor reads them this far out.
-_PACE, _FURTHEST = 0.002, 2.5
+_PACE, _FURTHEST = 0.015, 2.5
 # Exploration falls with this power of the steps past so many, and by a last factor over the run.
 _COOLING_POWER, _COOLING_STEPS, _LAST_FACTOR = 0.15, 1e4, 0.1
 _BARRIER = 0.7
@@ -63,9 +63,7 @@ _DEVIATIONS, _DEVIATION_RATE, _NOISE_COST = (1.25, 0.5, 1.5), 0.05, 1.3
 # A critic first looks this many steps ahead: where states may run away, and where episodes end.
 _FIRST_HORIZONS = (5.0, 30.0)
 # Over this share of a run, or so many steps, that grows to this share of a lane's steps.
-_RAMP_SHARE, _RAMP_STEPS, _HORIZON_SHARE, _RAMP_POWER = 0.15, 4e5, 0.15, 1.5
-# An endless episode is cut after about this many horizons.
-_HORIZONS_LIVED = 2.0
+_RAMP_SHARE, _RAMP_STEPS, _HORIZON_SHARE, _RAMP_POWER = 0.1, 4e5, 0.3, 1.5
 
 
 class State(NamedTuple):
@@ -74,6 +72,7 @@ class State(NamedTuple):
     replay: Replay
     novelty: Novelty
     first_horizon: Any
+    persistence: Any  # of temporal-difference errors, as a running mean
 
 
 class SmdActorCritic(Learner):
@@ -151,64 +150,58 @@ class SmdActorCritic(Learner):
                 Replay.empty(blank, batch, _WINDOW[1]),
                 Novelty.unknown(),
                 np.float32(_FIRST_HORIZONS[from_rule or bool(interface.objective.limit)]),
+                np.float32(0),
             )
 
         return stacked([one(seed) for seed in seeds])
 
     def update(self, interface: Interface, state: State, block: Block, clock: Clock) -> State:
-        (steps, total), replay = clock, state.replay.including(block)
-        novelty, done = state.novelty.including(interface, block.ticks, steps), steps / total
-        lanes, batches = len(state.limits), steps / (replay.batch * _TICKS)
-        ramp = (steps / jnp.minimum(_RAMP_SHARE * total, _RAMP_STEPS)).clip(max=1) ** _RAMP_POWER
-        horizon = (
-            state.first_horizon
-            * (_HORIZON_SHARE * total / lanes / state.first_horizon).clip(min=1) ** ramp
+        replay, lanes = state.replay.including(block), len(state.limits)
+        novelty = state.novelty.including(interface, block.ticks, clock.steps)
+        schedule = _Schedule.of(clock, block, state)
+        batches, myopia = (
+            clock.steps / (replay.batch * _TICKS),
+            (1 - schedule.done) / schedule.horizon,
         )
-        temperature = barrier((1 + steps / _COOLING_STEPS) ** -_COOLING_POWER * _LAST_FACTOR**done)
-        settled, left = 1 + steps / _SETTLING_STEPS, 1 - done + block.ticks.reward.size / total
-        margins = _MARGINS if state.nets.critic.unit is None else _LOGARITHMIC_MARGINS
-        update, myopia = Update(self._gains, interface, _TRACE, margins), (1 - done) / horizon
         if interface.objective.discount == 1:  # nothing shows beyond the model's own truncations
-            myopia = jnp.maximum(
-                myopia, replay.kept.ticks.truncated.sum() / (replay.count * _TICKS)
-            )
-        clip = (_FIRST_CLIP / jnp.sqrt(settled)).clip(min=_LEAST_CLIP)
+            myopia = myopia.clip(min=replay.kept.ticks.truncated.sum() / (replay.count * _TICKS))
+        margins = _MARGINS if state.nets.critic.unit is None else _LOGARITHMIC_MARGINS
+        update = Update(self._gains, interface, margins)
 
-        def improve(number: Any, nets: ActorCritic) -> ActorCritic:
+        def improve(number: Any, carry: tuple[ActorCritic, Any]) -> tuple[ActorCritic, Any]:
+            nets, persistence = carry
             drawn = replay.drawn(number, jnp.clip(_WINDOW_SHARE * batches, *_WINDOW))
-            nets = nets.following(interface, drawn, _PACE * (1 - done) ** 4)
-            bonus = novelty.bonus(jax.vmap(nets.distance)(drawn.ticks.reached.inputs), done)
-            drawn = drawn._replace(ticks=drawn.ticks._replace(reward=drawn.ticks.reward + bonus))
-            share = left * ((number + 1) / _WARM_UP).clip(max=1)
-            shares = _ACTOR_PACE * (total / _SETTLING_STEPS) ** -_LENGTH_POWER * share / settled**_ACTOR_POWER, _CRITIC_PACE * share / settled**_CRITIC_POWER
-            stage = Stage(_BARRIER * temperature, 1 - myopia, clip, *shares)
-            after, widening = update.with_widening(nets, drawn, stage)
-            widening += _NOISE_COST * temperature / interface.head.size**0.5
-            deviations = nets.deviations * jnp.exp(_DEVIATION_RATE * widening.clip(-1, 1))
-            return typed_like(
-                after._replace(deviations=deviations.clip(1e-3, _DEVIATIONS[-1])), nets
+            nets = nets.following(interface, drawn, _PACE * (1 - schedule.done) ** 4)
+            distances = jax.vmap(nets.distance)(drawn.ticks.reached.inputs)
+            rewards = drawn.ticks.reward + novelty.bonus(distances, schedule.done)
+            drawn = drawn._replace(ticks=drawn.ticks._replace(reward=rewards))
+            nets, found = update(nets, drawn, schedule.stage(nets, persistence, myopia))
+            widening = (
+                found.widening + _NOISE_COST * schedule.temperature / interface.head.size**0.5
             )
+            deviations = nets.deviations * jnp.exp(_DEVIATION_RATE * widening.clip(-1, 1))
+            nets = nets._replace(deviations=deviations.clip(1e-3, _DEVIATIONS[-1]))
+            persistence += _PERSISTENCE_PACE * (found.persistence - persistence)
+            return typed_like((nets, persistence), carry)
 
-        due = _ROOT * (jnp.sqrt(steps + _HEAD_START) - _HEAD_START**0.5) + batches
-        due += _EARLY_UPDATES * (1 - 1 / settled)
-        nets = jax.lax.fori_loop(state.nets.updates, due.astype(np.int32), improve, state.nets)
+        due = _ROOT * (jnp.sqrt(clock.steps + _HEAD_START) - _HEAD_START**0.5) + batches
+        due = (due + _EARLY_UPDATES * (1 - 1 / schedule.settled)).astype(np.int32)
+        before = state.nets
+        nets, persistence = jax.lax.fori_loop(
+            before.updates, due, improve, (before, state.persistence)
+        )
         # A run that has diverged must not pass NaN to the model, which would then get the blame.
-        sound, before = (
-            jnp.isfinite(nets.spreads.sum() + nets.actor.network.output.sum()),
-            state.nets,
-        )
-        actor, deviations = select(
-            sound, (nets.actor, nets.deviations), (before.actor, before.deviations)
-        )
-        nets, limits = nets._replace(actor=actor, deviations=deviations), state.limits
+        sound = jnp.isfinite(nets.spreads.sum() + nets.actor.network.output.sum())
+        actor, deviations = select(sound, nets[:2], before[:2])
+        nets = nets._replace(actor=actor, deviations=deviations)
         if interface.objective.limit:
-            limits = jnp.where(steps / lanes < limits, limits, NO_LIMIT)
+            limits = jnp.where(clock.steps / lanes < state.limits, state.limits, NO_LIMIT)
         else:
-            lives = _TICKS + _HORIZONS_LIVED * horizon / left * 2 ** np.linspace(-1, 1, lanes)
+            lives = _TICKS + schedule.horizon / schedule.left * 2 ** np.linspace(-1, 1, lanes)
             limits = jnp.where(
                 nets.distance(block.last.inputs) > FAR, _TICKS, lives.clip(max=2**30)
             )
-        return State(nets, limits, replay, novelty, state.first_horizon)
+        return State(nets, limits, replay, novelty, state.first_horizon, persistence)
 
     def behaviour(self, interface: Interface, state: State) -> Behaviour:
         return Behaviour(state.nets.actor, state.nets.deviations, state.limits)
@@ -226,6 +219,49 @@ class SmdActorCritic(Learner):
     @property
     def _gains(self) -> Gains:
         return Gains(*np.array([self.gain, self.meta_gain, _LEAST_GAIN, _MOST_GAIN], np.float32))
+
+
+class _Schedule(NamedTuple):
+    """What depends on how far a run has come."""
+
+    done: Any  # as a share of the run
+    left: Any  # the same, with the latest block
+    settled: Any  # 1 at first, and then in proportion to the steps
+    length: Any  # of the run, in the same units
+    horizon: Any
+    temperature: Any
+
+    @classmethod
+    def of(cls, clock: Clock, block: Block, state: State) -> Self:
+        (steps, total), first = clock, state.first_horizon
+        done, longest = steps / total, _HORIZON_SHARE * total / len(state.limits)
+        ramp = (steps / jnp.minimum(_RAMP_SHARE * total, _RAMP_STEPS)).clip(max=1) ** _RAMP_POWER
+        return cls(
+            done,
+            1 - done + block.ticks.reward.size / total,
+            1 + steps / _SETTLING_STEPS,
+            total / _SETTLING_STEPS,
+            first * (longest / first).clip(min=1) ** ramp,
+            barrier((1 + steps / _COOLING_STEPS) ** -_COOLING_POWER * _LAST_FACTOR**done),
+        )
+
+    def stage(self, nets: ActorCritic, persistence: Any, myopia: Any) -> Stage:
+        (low, high), (shortest, longest) = _PERSISTENCES, _TRACES
+        bias = ((persistence - low) / (high - low)).clip(0, 1)
+        share = self.left * ((nets.updates + 1) / _WARM_UP).clip(max=1)
+        return Stage(
+            temperature=_BARRIER * self.temperature,
+            discount=1 - myopia,
+            trace=shortest + bias * (longest - shortest),
+            clip=np.inf,
+            actor_share=_ACTOR_PACE
+            * share
+            / self.settled**_ACTOR_POWER
+            / self.length**_LENGTH_POWER,
+            critic_share=_CRITIC_PACE * share / self.settled**_CRITIC_POWER,
+            weight_decay=_WEIGHT_DECAY * (1 - bias),
+            restraint=_RESTRAINT * nets.deviations.min(),
+        )
 
 
 def _first_lives(interface: Interface, lanes: int) -> np.ndarray:

@@ -15,9 +15,8 @@ from ..networks.experience import Interface, Tick
 _FIRST_STEPS, _PERSISTENT = 800, 0.3
 # A step stands out if it ends its episode early, or beats the best of those by so many deviations.
 _STANDS_OUT, _CLUES = 3.0, 8
-# The bonus is for a state's mean square in standard units, between these. It is over half way.
-_USUAL, _FURTHEST, _LAST_SHARE = 0.0, 5.5, 0.5
-_STAKE = 1
+# The bonus is for a state's mean square in standard units, up to this. It is over half way.
+_FURTHEST, _LAST_SHARE = 5.5, 0.5
 _RESOLUTION = 1e-5
 
 
@@ -49,11 +48,6 @@ class Novelty(NamedTuple):
         """For reaching states so far from the usual ones, when this share of the run is done."""
         size, variance, covariance = self.moments
         flat = covariance <= _PERSISTENT * variance + (_RESOLUTION * size) ** 2
-        stake = _STAKE * (size + jnp.sqrt(variance))
+        stake = size + jnp.sqrt(variance)
         left = (1 - self.clues / _CLUES).clip(min=0) * (1 - done / _LAST_SHARE).clip(min=0)
-        return (
-            flat
-            * left
-            * jnp.where(stake > 0, stake, 1)
-            * (distances.clip(_USUAL, _FURTHEST) - _USUAL)
-        )
+        return flat * left * jnp.where(stake > 0, stake, 1) * distances.clip(max=_FURTHEST)

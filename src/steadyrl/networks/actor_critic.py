@@ -3,10 +3,12 @@
 With Â a step's GAE less its baseline, in units of its spread, and ρ the ratio of its choice's
 probability now to that when it was drawn, the actor climbs
 
-    min(ρ Â, clip(ρ, 1 ± ε) Â) + the head's bonus,
+    min(ρ Â, clip(ρ, 1 ± ε) Â) − β KL + the head's bonus,
 
 and the critic moves toward its own value plus the GAE. Lanes are in the order (twin, group). The
 baseline is the mean of a group's twins, or of the whole block for a learner, which has no twins.
+The planner clips. The learner has the KL penalty instead: on replayed steps, clipping would
+underweight a rare, costly event.
 """
 
 from dataclasses import dataclass, field
@@ -34,11 +36,10 @@ _UNUSUAL, FAR = 4.0, 16.0
 _MOST_RATIO = 2.0
 # A value is taken to be at most this many times what its step's reward would earn over the horizon.
 _EARNABLE = 5.0
+# A critic's steps are short beside an error in its level, so this share of that is mended at once.
 _LEVELLING = 0.3
-_ADAPT = (0.8, 0.97, 0.3)
-_L2 = 0
-_DECAY, _CRITIC_DECAY = 0.1, 0.0
-_SPO, _BOTH = 0, True
+# The weight of a KL penalty grows up to this divergence, so that a faint signal can still move far.
+_DIVERGENCE = 0.025
 _TINY = 1e-20
 _STATIC = {"static": True}
 
@@ -114,9 +115,19 @@ class Stage(NamedTuple):
 
     temperature: Any  # of the head's bonus
     discount: Any  # for each step, on top of the objective's
+    trace: Any  # the decay of the GAE
     clip: Any  # ε
     actor_share: Any  # of a full step
     critic_share: Any
+    weight_decay: Any = 0.0  # of the actor, at a gain of 1
+    restraint: Any = 0.0  # β
+
+
+class Findings(NamedTuple):
+    """What an update saw."""
+
+    widening: Any  # the slope of the actor's gain in the logarithm of each deviation
+    persistence: Any  # the correlation of each temporal-difference error with the next
 
 
 @jax.tree_util.register_dataclass
@@ -126,7 +137,6 @@ class Update:
 
     gains: Gains
     interface: Interface = field(metadata=_STATIC)
-    trace: float = field(metadata=_STATIC)  # the decay of the GAE
     margins: tuple[float, float] = field(metadata=_STATIC)  # see `Critic.following`
     twins: int = field(default=1, metadata=_STATIC)
     batches: int = field(default=1, metadata=_STATIC)
@@ -134,14 +144,8 @@ class Update:
 
     def __call__(
         self, nets: ActorCritic, block: Block, stage: Stage, slopes: Any = None
-    ) -> ActorCritic:
+    ) -> tuple[ActorCritic, Findings]:
         """Both networks after learning from a block. `slopes` replace the actor's own."""
-        return self.with_widening(nets, block, stage, slopes)[0]
-
-    def with_widening(
-        self, nets: ActorCritic, block: Block, stage: Stage, slopes: Any = None
-    ) -> tuple[ActorCritic, Any]:
-        """The same, and the slope of the actor's gain in the logarithm of each deviation."""
         head, ticks, trust = self.interface.head, block.ticks, nets.trust(block)
         (length, lanes), count, everything = ticks.reward.shape, ticks.reward.size, all_seen(block)
         seen = nets.critic_inputs(everything)
@@ -165,17 +169,18 @@ class Update:
             else ratios_of(nets.actor.network, nets.deviations, *taken)[0]
         )
         weights = weights.reshape(length, lanes).clip(max=1)
-        rises = self._advantages(nets, block, stage, heights, trust * weights, weights)
+        errors = self._errors(nets, block, stage, heights, trust * weights)
+        decays = stage.trace * self.discounts(ticks, stage.discount) * ~ticks.truncated
+        rises = nets.critic.rise(_traced_sums(errors, decays, weights), heights[:-1])
 
         pace, targets = jnp.maximum(1 / (1 + nets.updates), _PACE), heights[:-1] + weights * rises
         if self.twins == 1:  # without twins, errors in the level would drown the advantages
             horizon = 1 / (1 - self.discounts(ticks, stage.discount).mean() + _TINY)
             targets = nets.critic.reined(targets, _EARNABLE * horizon * ticks.reward)
         critic = nets.critic.following(targets, pace, self.margins)
-        if self.twins == 1 and _LEVELLING:
-            critic = critic._replace(
-                level=critic.level + _LEVELLING * (trust * (targets - heights[:-1])).mean()
-            )
+        if self.twins == 1:
+            error = (trust * (targets - heights[:-1])).mean()
+            critic = critic._replace(level=critic.level + _LEVELLING * error)
         shared, own = self._split(trust * rises)
         spreads = jnp.sqrt(jnp.stack([(shared**2).mean(), (own**2).mean()])) + _TINY
         spreads = nets.spreads + pace * (spreads - nets.spreads)
@@ -185,11 +190,11 @@ class Update:
             clipped = ratios.clip(1 - stage.clip, 1 + stage.clip)
             gain = jnp.minimum(ratios * advantages, clipped * advantages)
             gain *= jax.lax.stop_gradient(_MOST_RATIO / ratios.clip(min=_MOST_RATIO))
-            if _SPO and self.twins == 1:
-                logs = jnp.log(ratios + 1e-9); held = jax.lax.stop_gradient(ratios.clip(max=2))
-                gain = (gain if _BOTH else held * advantages * logs) - _SPO * (ratios.clip(max=5) - logs)
-            if _L2:
-                gain -= _L2 * stage.temperature * (network(taken[0]) ** 2).mean(0)
+            if self.twins == 1:
+                near = ratios.clip(_TINY, _MOST_RATIO**2)
+                divergence = (near - 1 - jnp.log(near)).mean()
+                held = jax.lax.stop_gradient(divergence / _DIVERGENCE).clip(max=1)
+                gain -= stage.restraint * held * divergence
             return (gain + head.bonus(law, stage.temperature)).mean()
 
         def critic_gain(network: Network, seen: Any, targets: Any, trust: Any) -> Any:
@@ -204,10 +209,10 @@ class Update:
             (actor, values), (for_actor, for_critic) = carry
             found, widening = jax.grad(actor_gain, (0, 1))(actor, nets.deviations, *batch[0])
             actor, for_actor = for_actor.climb(
-                actor, slopes or found, self.gains, stage.actor_share, _DECAY
+                actor, slopes or found, self.gains, stage.actor_share, stage.weight_decay
             )
             found = jax.grad(critic_gain)(values, *batch[1])
-            values, for_critic = for_critic.climb(values, found, self.gains, stage.critic_share, _CRITIC_DECAY)
+            values, for_critic = for_critic.climb(values, found, self.gains, stage.critic_share)
             return ((actor, values), (for_actor, for_critic)), widening * nets.deviations
 
         for_actor = (own / spreads[1]).ravel(), *taken
@@ -217,71 +222,37 @@ class Update:
             climb, first, (for_actor, for_critic), lanes
         )
         critic = critic._replace(network=values)
-        return nets._replace(
+        after = nets._replace(
             actor=nets.actor._replace(network=actor),
             critic=critic.centred() if self.interface.objective.continuing else critic,
             optimisers=optimisers,
             spreads=spreads,
             updates=nets.updates + 1,
-        ), widening
+        )
+        persistence = _persistence(nets.critic.rise(errors, heights[:-1]), trust * weights, ticks)
+        return after, Findings(widening, persistence)
 
     def discounts(self, ticks: Tick, each_step: Any) -> Any:
         """The weight of the value that follows each step."""
         discount = self.interface.objective.discount
         return each_step * (discount**ticks.duration if discount < 1 else 1) * ~ticks.terminal
 
-    def _advantages(
-        self,
-        nets: ActorCritic,
-        block: Block,
-        stage: Stage,
-        heights: Any,
-        counted: Any,
-        weights: Any,
+    def _errors(
+        self, nets: ActorCritic, block: Block, stage: Stage, heights: Any, counted: Any
     ) -> Any:
-        """The GAE of each step, in the critic's units."""
+        """The temporal-difference error of each step."""
         ticks, values = block.ticks, nets.critic.value(heights)
 
         def after_truncations() -> Any:
             ends = nets.critic.value(nets.height(jax.tree.map(columns, ticks.reached)))
             return jnp.where(ticks.truncated, ends.reshape(ticks.reward.shape), values[1:])
 
-        def earlier(later: Any, step: tuple[Any, Any, Any]) -> tuple[Any, Any]:
-            error, decay, weight = step
-            return weight * (total := error + decay * later), total
-
         later = if_any(ticks.truncated, after_truncations, values[1:])
-        discounts = self.discounts(ticks, stage.discount)
-        errors = ticks.reward + discounts * later - values[:-1]
-        if self.interface.objective.continuing:  # time costs the average reward
-            errors -= (
-                ticks.duration
-                * (counted * errors).sum()
-                / ((counted * ticks.duration).sum() + _TINY)
-            )
-        trace = self.trace
-        if self.twins == 1 and _ADAPT:
-            c = nets.critic.rise(errors, heights[:-1])
-            c = counted * (c - c.mean())
-            on = ~(ticks.truncated | ticks.terminal)[:-1]
-            rho = (on * c[1:] * c[:-1]).sum() / ((c**2).sum() + _TINY)
-            if _ADAPT == "p":
-                jax.lax.cond(
-                    nets.updates % 500 == 250,
-                    lambda: jax.debug.print(
-                        "{u} {r:.2f} {a} {b}",
-                        u=nets.updates,
-                        r=rho,
-                        a=jnp.round(1e3 * jnp.array(jax.tree.leaves(nets.optimisers[0].gains))),
-                        b=jnp.round(1e3 * jnp.array(jax.tree.leaves(nets.optimisers[1].gains))),
-                    ),
-                    lambda: None,
-                )
-            else:
-                trace = _ADAPT[0] + (_ADAPT[1] - _ADAPT[0]) * ((rho + 0.1) / _ADAPT[2]).clip(0, 1)
-        steps = errors, trace * discounts * ~ticks.truncated, weights
-        sums = jax.lax.scan(earlier, jnp.zeros_like(errors[0]), steps, reverse=True)[1]
-        return nets.critic.rise(sums, heights[:-1])
+        errors = ticks.reward + self.discounts(ticks, stage.discount) * later - values[:-1]
+        if not self.interface.objective.continuing:
+            return errors
+        average = (counted * errors).sum() / ((counted * ticks.duration).sum() + _TINY)
+        return errors - ticks.duration * average
 
     def _split(self, table: Any) -> tuple[Any, Any]:
         """Each group's mean at each tick, and each step's difference from its baseline."""
@@ -305,6 +276,23 @@ class Update:
         return jax.lax.fori_loop(
             0, self.epochs, lambda _, c: jax.lax.scan(climb, c, batches)[0], first
         ), None
+
+
+def _traced_sums(errors: Any, decays: Any, weights: Any) -> Any:
+    """The GAE of each step, with V-trace's `weights` on those that follow it."""
+
+    def earlier(later: Any, step: tuple[Any, Any, Any]) -> tuple[Any, Any]:
+        error, decay, weight = step
+        return weight * (total := error + decay * later), total
+
+    steps = errors, decays, weights
+    return jax.lax.scan(earlier, jnp.zeros_like(errors[0]), steps, reverse=True)[1]
+
+
+def _persistence(errors: Any, weights: Any, ticks: Tick) -> Any:
+    """Noise gives 0. Where the critic's own errors dominate, they persist from step to step."""
+    centred, goes_on = weights * (errors - errors.mean()), ~(ticks.truncated | ticks.terminal)
+    return (goes_on[:-1] * centred[:-1] * centred[1:]).sum() / ((centred**2).sum() + _TINY)
 
 
 def all_seen(block: Block) -> Seen:

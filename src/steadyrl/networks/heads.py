@@ -19,7 +19,6 @@ from ..spaces import LARGEST_WHOLE, Choice, Interval, Space
 # The logit of a forbidden action. It is finite, so that 0 × logit is 0.
 FORBIDDEN = -1e30
 # Up to this many options, a matrix product sums probabilities sooner than a running sum does.
-_OWN = 1
 _FEW_OPTIONS = 32
 _BARRIER, _BARRIER_POWER = 0.04, 0.6
 
@@ -71,7 +70,7 @@ class Categorical:
             own, centre, sharpness = cut(logits, [options, 1, 1], 1)
             offsets = 2 * _places(options) / (options - 1) - 1 - settings.mean_scale * centre
             precision = xp.exp(2 * sharpness.clip(max=math.log(options) + 1))
-            logits = _OWN * settings.own_logit * own - settings.peak_power * xp.log(
+            logits = settings.own_logit * own - settings.peak_power * xp.log(
                 1 + precision * offsets**2
             )
         logits = xp.where(self.mask(allowed), logits, FORBIDDEN)

@@ -56,8 +56,13 @@ class Optimiser(NamedTuple):
             jax.tree.map(lambda _: np.float32(0), network),
         )
 
-    def climb(self, network: Any, slopes: Any, limits: Gains, share: Any, decay: Any = 0.0) -> tuple[Any, Self]:
-        """The network after this `share` of a step up its slopes, and the next state."""
+    def climb(
+        self, network: Any, slopes: Any, limits: Gains, share: Any, decay: Any = 0.0
+    ) -> tuple[Any, Self]:
+        """The network after this `share` of a step up its slopes, and the next state.
+
+        Weights shrink by `decay` times their gain.
+        """
         layers, structure = jax.tree.flatten(network)
         slopes = jax.tree.leaves(slopes)
 
@@ -75,7 +80,13 @@ class Optimiser(NamedTuple):
                 gain * _STEP * max(layer.shape) ** 0.5 * (size / (usual + _TINY)).clip(max=_LONGEST)
             )
             step = length * _orthogonal(ahead / (size + _TINY))
-            return layer + share * (step - decay * gain * layer), momentum, gain, _TRACE * trace + step, usual
+            return (
+                layer + share * (step - decay * gain * layer),
+                momentum,
+                gain,
+                _TRACE * trace + step,
+                usual,
+            )
 
         found = map(climbed, layers, slopes, *map(jax.tree.leaves, self))
         network, *state = map(structure.unflatten, zip(*found, strict=True))

@@ -1,5 +1,6 @@
 """The default planner, which picks a method to suit the problem or races two."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from ..jobs.job import Budget, Job
 from ..mdp.listing import given_listing
 from ..networks.experience import Collector, Interface
 from ..networks.pilot import Pilot
+from ..objectives import Episodic
 from ..simulation.compiled import CompiledSimulator
 from .exact import Exact
 from .grid import MOST_ACTIONS, Grid, on_grid
@@ -21,13 +23,17 @@ from .lavier.rare import RareSeeds
 from .lavier.sizes import BudgetAllocation
 from .measuring import require_room
 from .paired.planner import PairedGradient, run_pilot
+from .paired.training import TICKS
 from .selection import Verdict, enter
 
 # Anchors cover this many independent features, and every one of this many actions is tried there.
 # Each stage needs anchors of its own.
 _MOST_DIMENSIONS, _MOST_ACTIONS, _MOST_STAGES = 4, 64, 256
+_MOST_STOPPING_DIMENSIONS = 12
 # LAVIER's nominal seconds in a race, and the steps of the trial that decides it.
 _RACING_EFFORT, _TRIAL_STEPS = 3.0, 100_000
+# A network is trained only within a budget of at least these.
+_AMPLE_CALLS, _AMPLE_SECONDS = 5e6, 20.0
 # An action is taken to stop an episode if it has done so this often, and never failed to.
 _STOPS = 30
 
@@ -79,7 +85,7 @@ def _chosen(job: Job) -> State | Plan:
         return State((gradient,), (gradient.init(job),))
     require_room(job)
     job.report("exploring")
-    pilot, listed, allocation = run_pilot(job), on_grid(job), BudgetAllocation.of(job)
+    pilot, listed, allocation = run_pilot(job), on_grid(job), BudgetAllocation.of(job, Lavier())
     mdp = few_states(listed, pilot.steps.states, allocation)
     aliased = mdp and _aliased(listed, mdp.states)
     if mdp and not aliased and spec.has_outcomes:
@@ -90,10 +96,11 @@ def _chosen(job: Job) -> State | Plan:
     rare = RareSeeds.find(listed, pilot.steps.states)
     if plan := mdp and plan_listed(listed, mdp, rare, allocation):
         return replace(plan, method=Lavier())
-    unlimited = job.budget == Budget() and job.prices is None
-    quick = unlimited and isinstance(simulator, CompiledSimulator) and spec.num_actions
-    if not quick or len(rare.seeds) or _has_stops(pilot):
+    if recasts(job.model) or _is_frugal(job) or len(rare.seeds) or _hides_rewards(pilot):
         return State((Lavier(),), (Lavier().beginning(listed, rare),))
+    # An episode may have a goal that a gradient never meets.
+    if not (isinstance(spec.objective, Episodic) and job.budget == Budget() and job.prices is None):
+        return State((gradient,), (gradient.init(job, pilot),))
     lavier = Lavier(effort=_RACING_EFFORT)
     return State((gradient, lavier), (gradient.init(job, pilot), lavier.beginning(job, rare)))
 
@@ -113,9 +120,25 @@ def _suits_anchors(job: Job, pilot: Pilot) -> bool:
     plain = (
         scales.inputs.units is None and not scales.inputs.levels.any() and scales.value_unit is None
     )
-    few = Frame.of(pilot.features, pilot.features).axes.shape[1] <= _MOST_DIMENSIONS
-    few &= 0 < spec.num_actions <= _MOST_ACTIONS and spec.objective.stages <= _MOST_STAGES
-    return few and plain and not hides
+    if not (0 < spec.num_actions <= _MOST_ACTIONS and spec.objective.stages <= _MOST_STAGES):
+        return False
+    # Twins that stop early never see what waiting earns, unless the end is within their reach.
+    waits = (spec.objective.limit or math.inf) > TICKS and _has_stops(pilot)
+    most = _MOST_STOPPING_DIMENSIONS if waits else _MOST_DIMENSIONS
+    return Frame.of(pilot.features, pilot.features).axes.shape[1] <= most and plain and not hides
+
+
+def _is_frugal(job: Job) -> bool:
+    """Whether a network could not have the steps, or the time to compile, that it needs."""
+    compiled = isinstance(job.simulator, CompiledSimulator) and job.simulator.spec.num_actions
+    return not compiled or job.calls_left < _AMPLE_CALLS or job.seconds_left < _AMPLE_SECONDS
+
+
+def _hides_rewards(pilot: Pilot) -> bool:
+    """Whether a gradient may find nothing to climb: it can stop, or only actions are rewarded."""
+    actions, rewards = pilot.steps.actions, pilot.steps.rewards
+    flat = len(np.unique([actions, rewards], axis=1).T) == len(np.unique(actions))
+    return flat or _has_stops(pilot)
 
 
 def _has_stops(pilot: Pilot) -> bool:

@@ -27,12 +27,17 @@ from ..simulation.rollout import Episodes, Schedule, advance, are_sound
 from ..simulation.rules import ForbiddenActionError, Rule, blaming_rule, traced_rule
 from ..simulation.tracing import Traced
 
-# A generation has so many candidates, of which the best few shape the next.
-_CANDIDATES, _ELITE = 32, 8
+# A generation has a batch of candidates for every so many parameters, up to the most batches.
+_BATCH, _PARAMETERS_EACH, _MOST_BATCHES = 32, 2, 8
+# The best share of them shape the next.
+_ELITE = 0.15
+# This share are the best so far with one parameter drawn afresh. A level that never binds has no
+# slope to lead back from it.
+_MUTANTS = 0.5
 # The law of the candidates moves this share of the way to the elite's.
 _PACE = 0.6
 # Generations: at least, and more for each parameter. The last few have this many times the steps.
-_GENERATIONS, _GENERATIONS_EACH, _FINAL_GENERATIONS, _FINAL_FACTOR = 8, 3, 3, 8
+_GENERATIONS, _GENERATIONS_EACH, _FINAL_GENERATIONS, _FINAL_FACTOR = 4, 5, 3, 8
 # A whole number's deviation stays above this, so that its neighbours are still tried.
 _LEAST_DEVIATION = 0.45
 # A candidate's episodes side by side, and its steps in all: in a compiled loop, and on the host.
@@ -96,19 +101,24 @@ def best_parameters(
     score, rng = _scorer(environment, rule, box), np.random.default_rng([seed, 1])
     generations = _GENERATIONS + _GENERATIONS_EACH * len(box.names)
     mean, covariance = np.full(len(box.names), 0.5), np.eye(len(box.names)) / 12
-    points, best = rng.random((_CANDIDATES, len(mean))), mean
+    batches = min(math.ceil(len(mean) / _PARAMETERS_EACH), _MOST_BATCHES)
+    points, best = rng.random((batches * _BATCH, len(mean))), mean
     floor = np.diag((box.whole * _LEAST_DEVIATION / (box.high - box.low + 1)) ** 2)
     for number in range(generations + _FINAL_GENERATIONS):
         noise = np.random.SeedSequence(seed, spawn_key=(1, number))
-        scores = score(box.values(points), noise, 1 if number < generations else _FINAL_FACTOR)
+        factor, parts = 1 if number < generations else _FINAL_FACTOR, np.split(points, batches)
+        scores = np.concatenate([score(box.values(part), noise, factor) for part in parts])
         ranked = np.argsort(-scores, kind="stable")
-        elite = points[ranked[: min(_ELITE, np.isfinite(scores).sum())]]
+        elite = points[ranked[: min(int(_ELITE * len(points)), np.isfinite(scores).sum())]]
         if not len(elite):
             break
         # Spread is measured from the old mean, so that the law stretches along a slope.
         covariance += _PACE * ((elite - mean).T @ (elite - mean) / len(elite) - covariance)
         mean, best = mean + _PACE * (elite.mean(0) - mean), elite[0]
-        drawn = rng.multivariate_normal(mean, covariance + floor, _CANDIDATES - 2, method="eigh")
+        drawn = rng.multivariate_normal(mean, covariance + floor, len(points) - 2, method="eigh")
+        mutants = rng.random(len(drawn)) < _MUTANTS * (number < generations - _FINAL_GENERATIONS)
+        drawn[mutants] = best
+        drawn[mutants, rng.integers(len(mean), size=mutants.sum())] = rng.random(mutants.sum())
         points = np.vstack([mean, best, drawn]).clip(0, 1)
     else:
         return box.named(box.values(best[None])[0])

@@ -31,7 +31,8 @@ _NEEDS_CONCRETE_VALUES = (
     jax.errors.NonConcreteBooleanIndexError,
 )
 # `branch` runs so many seeds on so many pairs at once. Noise that ignores the state is drawn once.
-_SEEDS, _PAIRS = 32, 128
+# The second shape is for very many seeds.
+_TILE, _LONG_TILE = (32, 128), (2048, 32)
 _LISTED_PAIRS = 512
 # Nominal seconds that a compiled rollout spends on a step, besides the model's and the policy's.
 _LOOP_SECONDS = 1e-8
@@ -206,6 +207,9 @@ class CompiledSimulator(Simulator):
     def reset_draws_noise(self) -> bool:
         return self.traced.start.reads_first_argument()
 
+    def step_draws_noise(self) -> bool:
+        return self.traced.move.reads_first_argument()
+
     def raw_starts(self) -> tuple[Rows, np.ndarray]:
         states, probabilities = self._model.starts()
         return self.layout.read(states), np.asarray(probabilities, float)
@@ -214,12 +218,13 @@ class CompiledSimulator(Simulator):
         return self._packed(_on_host(self.traced.move, seeds, *self._pairs(states, actions)))
 
     def raw_branch(self, seeds: Seeds, states: Rows, actions: np.ndarray) -> Steps:
-        pairs, size = self._pairs(states, actions), fitting(_PAIRS, _SEEDS * self.layout.width)
+        length, size = _LONG_TILE if len(seeds) >= 2 * _LONG_TILE[0] else _TILE
+        pairs, size = self._pairs(states, actions), fitting(size, length * self.layout.width)
         tiles = [
             in_fixed_sizes(
-                partial(_branch, self.traced.move, padded(seeds, at, _SEEDS)), pairs, size
+                partial(_branch, self.traced.move, padded(seeds, at, length)), pairs, size
             )
-            for at in range(0, len(seeds), _SEEDS)
+            for at in range(0, len(seeds), length)
         ]
         steps = jax.tree.map(lambda *parts: np.concatenate(parts, 1)[:, : len(seeds)], *tiles)
         return self._packed(steps)

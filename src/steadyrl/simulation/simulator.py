@@ -40,6 +40,10 @@ class Simulator(Environment):
     def reset_draws_noise(self) -> bool:
         """Whether `reset` uses its source of randomness at all, which no number of draws shows."""
 
+    def step_draws_noise(self) -> bool:
+        """False only where that can be proved."""
+        return True
+
     @abstractmethod
     def raw_starts(self) -> tuple[Rows, np.ndarray]: ...
 

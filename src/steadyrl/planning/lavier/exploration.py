@@ -18,11 +18,6 @@ from ...simulation.noise import draw_seeds
 from ...simulation.rollout import Rollout
 from ...simulation.simulator import Simulator
 
-# The share of its steps on which a lane acts at random: each of these in turn.
-_EPSILONS = (0.0, 0.02, 0.05, 0.2)
-# Without a guide, an action is held for 1 / u steps, with u uniform, up to this many. Holding one
-# moves a system with inertia, where fresh random actions would cancel out.
-_LONGEST_HOLD = 20
 # The pool grows in this many waves, each of rollouts this long.
 _WAVES, _WAVE_STEPS = 6, 20
 # It stays within this many times the range of the visited states. Without a limit, anything that
@@ -36,11 +31,12 @@ class EpsilonGreedy(Policy, eqx.Module):
     """Follows `guide`, but now and then acts at random."""
 
     guide: Any
+    epsilons: tuple[float, ...]  # for each lane in turn
     staged: bool  # otherwise it acts as at the start, since lanes begin anywhere
 
     def for_rollouts(self) -> Any:
         guide = self.guide.for_rollouts()
-        return guide and EpsilonGreedy(guide, self.staged)
+        return guide and EpsilonGreedy(guide, self.epsilons, self.staged)
 
     def initial_memory(self, count: int = 1) -> np.ndarray:
         return self.guide.initial_memory(count)
@@ -50,7 +46,7 @@ class EpsilonGreedy(Policy, eqx.Module):
             memory, observations, allowed, time if self.staged else 0, None
         )
         uniform, other = _draw(allowed, rng)
-        explores = uniform < np.resize(_EPSILONS, len(memory))
+        explores = uniform < np.resize(self.epsilons, len(memory))
         return namespace(guided).where(explores, other, guided), memory
 
     def decide(self, view: View, memory: Any, time: Any, rng: Any) -> tuple[Any, Any]:
@@ -58,7 +54,11 @@ class EpsilonGreedy(Policy, eqx.Module):
 
 
 class StickyRandom(Policy, eqx.Module):
-    """Holds random actions for up to `longest` steps. Its memory is the action and steps left."""
+    """Holds each random action for 1 / u steps, with u uniform, up to the `longest`.
+
+    That moves a system with inertia, where fresh random actions would cancel out. Its memory is the
+    action and the steps left.
+    """
 
     longest: int = 1
 
@@ -104,7 +104,7 @@ def visit(
 
 
 def grow_pool(
-    simulator: Simulator, visited: Rows, pool: Rows, calls: int, rng: np.random.Generator
+    simulator: Simulator, visited: Rows, pool: Rows, calls: int, hold: int, rng: np.random.Generator
 ) -> Rows:
     """Spread-out states from wherever random actions lead, starting again from the newest.
 
@@ -124,7 +124,7 @@ def grow_pool(
     pool = origins = _novel(simulator, pool, pool[:0], 4 * lanes, rng)
     for _ in range(_WAVES):
         origins = origins[rng.integers(len(origins), size=lanes)]
-        reached = visit(simulator, StickyRandom(_LONGEST_HOLD), origins, _WAVE_STEPS, rng)
+        reached = visit(simulator, StickyRandom(hold), origins, _WAVE_STEPS, rng)
         found = _novel(simulator, within_reach(np.vstack(reached[3::4])), pool, lanes // 2 + 1, rng)
         pool = np.vstack([pool, found])
         origins = found if len(found) else pool

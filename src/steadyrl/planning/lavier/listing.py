@@ -23,7 +23,7 @@ from .rounds import find_scenarios
 from .sizes import BudgetAllocation, RoundSizes
 
 # Past these, listing states is no quicker than interpolating between some of them.
-_MOST_STATES, _MOST_OUTCOMES, _DEEPEST = 30_000, 3e7, 500
+_MOST_OUTCOMES, _DEEPEST = 3e7, 500
 # The tables of all stages together: 400 MB.
 _MOST_NUMBERS = 5e7
 _START_DRAWS, _SEEN = 4096, 256
@@ -46,9 +46,8 @@ def few_states(job: Job, seen: Rows, allocation: BudgetAllocation) -> TabularMdp
     if simulator.spec.has_sampler:
         seen = np.vstack([seen, simulator.sample(draw_seeds(rng, min(_SEEN, int(calls))))])
     count = int(np.clip(np.sqrt(calls) / 16, 4, _LISTING_SCENARIOS))
-    return _listed(
-        job, seen, find_scenarios(simulator, seen, RoundSizes(calls, 0), rng, count), calls
-    )
+    sizes = allocation.sizes(0)
+    return _listed(job, seen, find_scenarios(simulator, seen, sizes, rng, count), sizes)
 
 
 def plan_listed(
@@ -58,9 +57,9 @@ def plan_listed(
     simulator, calls = job.simulator, allocation.table
     # More seeds may find more states, for which three quarters of the calls are left.
     count = int(np.clip(calls / 4 / rough.transitions.rewards.size, 4, _MOST_SCENARIOS))
-    sizes = RoundSizes(calls, 3)
+    sizes = RoundSizes(calls, 3, allocation.settings)
     scenarios = find_scenarios(simulator, rough.states, sizes, job.rng(8), count)
-    if (mdp := _listed(job, rough.states, rare.added_to(scenarios), calls)) is None:
+    if (mdp := _listed(job, rough.states, rare.added_to(scenarios), sizes)) is None:
         return None
     mdp, told_apart = _with_sharper_rewards(job, mdp, rare)
     stopped = f"sampled every action in the {len(mdp.states):,} states that were reached"
@@ -69,8 +68,10 @@ def plan_listed(
     return tabulated(simulator, mdp, stopped, job)
 
 
-def _listed(job: Job, seen: Rows, scenarios: Scenarios | None, calls: float) -> TabularMdp | None:
-    simulator, spec = job.simulator, job.simulator.spec
+def _listed(
+    job: Job, seen: Rows, scenarios: Scenarios | None, sizes: RoundSizes
+) -> TabularMdp | None:
+    simulator, spec, calls = job.simulator, job.simulator.spec, sizes.calls
     draws = int(min(_START_DRAWS, calls / 16))
     starts = find_starts(simulator, draws, job.rng(9))
     if len(starts.states) > max(draws / 2, 1) and not spec.has_starts:
@@ -79,9 +80,8 @@ def _listed(job: Job, seen: Rows, scenarios: Scenarios | None, calls: float) -> 
         pairs = min(calls, _MOST_OUTCOMES / count_outcomes(simulator, seen))
     else:
         pairs = calls / len(scenarios.seeds)
-    most = min(
-        _MOST_STATES, min(pairs, _MOST_NUMBERS / tables_kept(spec.objective)) / spec.num_actions
-    )
+    pairs = min(pairs, _MOST_NUMBERS / tables_kept(spec.objective))
+    most = min(sizes.settings.most_listed, pairs / spec.num_actions)
     # Known states shorten the search, but must not be stepped past a step limit.
     known = seen[:0] if spec.objective.limit else seen
     return list_states(

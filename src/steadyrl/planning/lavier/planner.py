@@ -1,13 +1,11 @@
 """LAVIER on anchors that follow the policy."""
 
-import math
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from ...errors import require_count, require_within
 from ...jobs.job import Job
 from ...simulation.intervals import rarest
 from ..grid import MOST_ACTIONS, Grid, on_grid
@@ -19,6 +17,7 @@ from .listed_outcomes import solved
 from .listing import few_states, plan_listed
 from .rare import RareSeeds
 from .rounds import StatePool, explore, plan_round
+from .settings import LavierSettings
 from .sizes import BudgetAllocation, RoundSizes, round_calls
 from .state import PlannerState
 from .sweeps import MANY_ACTIONS, Sweep
@@ -30,7 +29,7 @@ _POINTS = (25, 9)
 
 
 @dataclass(frozen=True)
-class Lavier(Planner):
+class Lavier(LavierSettings, Planner):
     """Value iteration on anchors that follow the policy, extended by minimum-ℓ1 weights.
 
     A model with few states gets them all as anchors. For any other, each round rolls out the
@@ -42,16 +41,24 @@ class Lavier(Planner):
             seconds, and after that while they clearly gain.
         points: the values that are tried for a real action, or for a whole one that has more. By
             default, 25 for one number and 9 for each of two.
+        first_anchors: in the first round. Each later one has up to twice as many as the last.
+        most_anchors: in any round.
+        visited_share: of the anchors, that are drawn by visits. The rest fill gaps.
+        far_share: of the anchors, for distant states once those have shown something new.
+        stage_share: of a round's anchors, for each stage of a finite horizon.
+        epsilons: the shares of random actions in exploring episodes, each in turn.
+        longest_hold: the most steps for which a random action is held, to reach distant states.
+        most_scenarios: the seeds that stand for the noise, unless successors merge.
+        accuracy: sweeps end when no value moves by this share of the rewards' spread.
+        most_listed: up to so many reachable states are all anchors.
+
+    >>> import steadyrl as sr
+    >>> result = sr.plan(sr.problems.LostSales(lead_time=1), Lavier(first_anchors=64))
+    >>> round(result.value.mean, 2)
+    -4.04
     """
 
-    effort: float = 8.0
-    points: int | None = None
-
     semi_markov = True
-
-    def __post_init__(self) -> None:
-        require_within(0, math.inf, effort=self.effort)
-        require_count("points", self.points or 2, least=2)
 
     def step(self, job: Job, state: "_State | None") -> "_State | Plan":
         job = self._on_grid(job)
@@ -60,13 +67,11 @@ class Lavier(Planner):
         allocation, rare, search = state
         if search is None or rare is None:
             return _begin(job, allocation, rare)
-        if stopped := _reason_to_stop(job, search, self.effort):
+        if stopped := _reason_to_stop(job, search, self):
             if not next(past for past in reversed(search.history) if past.kept).settled:
                 stopped += "; the values had not converged"
             if not job.simulator.spec.has_outcomes:
-                stopped += (
-                    f"; {rarest(max(rare.draws, RoundSizes(allocation.first_round, 0).draws))}"
-                )
+                stopped += f"; {rarest(max(rare.draws, allocation.sizes(0).draws))}"
             replan = partial(self._replanned, state, stopped)
             return Plan(_final_policy(job, search), search.history, stopped, replan=replan)
         sizes, pool = _next_round(job, state, search.level + search.growth)
@@ -74,7 +79,7 @@ class Lavier(Planner):
 
     def beginning(self, job: Job, rare: RareSeeds | None = None) -> "_State":
         """The first state, with what is already known of rare events."""
-        return _State(BudgetAllocation.of(job), rare, None)
+        return _State(BudgetAllocation.of(job, self), rare, None)
 
     def _replanned(self, state: "_State", stopped: str, job: Job) -> Plan:
         """One more round, a size below the last, at the job's prices."""
@@ -107,7 +112,7 @@ class _State(NamedTuple):
 def _begin(job: Job, allocation: BudgetAllocation, rare: RareSeeds | None) -> Plan | _State:
     """List the states if they are few, and otherwise play the first round."""
     job.report("exploring")
-    simulator, sizes = job.simulator, RoundSizes(allocation.first_round, 0)
+    simulator, sizes = job.simulator, allocation.sizes(0)
     pool = explore(simulator, job.start, None, sizes, job.rng(1))
     seen = np.vstack([*pool.visits, pool.distant])
     mdp = few_states(job, seen, allocation)
@@ -122,7 +127,7 @@ def _next_round(job: Job, state: _State, level: float) -> tuple[RoundSizes, Stat
     """Its sizes, and the states that it draws anchors from: those where the latest policy goes."""
     search = state.search
     assert search is not None
-    sizes = RoundSizes(min(state.allocation.first_round * 2**level, round_calls(job)), level)
+    sizes = state.allocation.sizes(level, round_calls(job))
     rng = job.rng(1, len(search.history))
     return sizes, explore(job.simulator, search.latest, search.pool, sizes, rng)
 
@@ -134,9 +139,8 @@ def _play(
     history, guide = (state.history, state.policy) if state else ((), None)
     name = f"round {len(history) + 1}"
     job.report(f"{name}: planning", state and state.best.value.mean)
-    sweep = plan_round(
-        job.simulator, pool, rare, guide, job.prices, sizes, job.rng(4, len(history))
-    )
+    rng = job.rng(4, len(history))
+    sweep = plan_round(job.simulator, pool, rare, guide, job.prices, sizes, rng)
     policy = without_clock(sweep.policy)
     job.report(f"{name}: judging {policy.anchors:,} anchors")
     steps = sizes.judging_steps(policy.cost)
@@ -172,14 +176,14 @@ def _work(job: Job, sweep: Sweep, steps: int, calls: int) -> float:
     return _OVERHEAD + calls / job.simulator.speed + solving
 
 
-def _reason_to_stop(job: Job, state: PlannerState, effort: float) -> str | None:
+def _reason_to_stop(job: Job, state: PlannerState, settings: LavierSettings) -> str | None:
     """Which budget has no room for another round, or why one would not pay, if either is so."""
     before, latest = (Round(0, 0, 0.0), *state.history)[-2:]
     if 2**state.growth * (latest.seconds - before.seconds) > spare_seconds(job):
         return "the time budget is spent"
     if latest.samples - before.samples > round_calls(job):
         return "the budget of simulator calls is spent"
-    return state.reason_to_stop(effort, timed=job.budget.seconds is not None)
+    return state.reason_to_stop(settings, timed=job.budget.seconds is not None)
 
 
 def _final_policy(job: Job, state: PlannerState) -> AnchorPolicy:

@@ -39,7 +39,8 @@ class RareSeeds(NamedTuple):
         simulator, rng = job.simulator, job.rng(14)
         move = getattr(getattr(simulator, "traced", None), "move", None)
         calls = min(_SECONDS / simulator.cost, _SHARE * spare_calls(job))
-        if move is None or simulator.spec.has_outcomes or calls < 2 * _PROBES * _CHUNK:
+        noisy = simulator.step_draws_noise() and not simulator.spec.has_outcomes
+        if move is None or not noisy or calls < 2 * _PROBES * _CHUNK:
             return cls()
         seen = sample_rows(seen[distinct(seen)[0]], _PROBES, rng)
         rows, actions = sample_rows(np.argwhere(simulator.view(seen).allowed), _PROBES, rng).T

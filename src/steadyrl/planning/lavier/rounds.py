@@ -20,6 +20,7 @@ from .exploration import EpsilonGreedy, StickyRandom, grow_pool, holds_news, vis
 from .interpolator import AnchorSet
 from .rare import RareSeeds
 from .scenarios import Scenarios, choose_scenarios, try_seeds
+from .settings import LavierSettings
 from .sizes import RoundSizes
 from .sweeps import Sweep, sweep_backward, sweep_episodic, sweep_stationary
 
@@ -27,13 +28,9 @@ from .sweeps import Sweep, sweep_backward, sweep_episodic, sweep_stationary
 # off to states that no good one sees, so its rollouts are shorter.
 _ROLLOUT, _RANDOM_ROLLOUT, _LONGEST_EPISODE = 300, 24, 2000
 _FEWEST_LANES = 8
-# Each stage of a finite horizon gets this share of a round's anchors.
-_STAGE_SHARE = 0.25
 _RESTART_DRAWS = 1024
 # Steps spent on growing the pool, for each state that is then tried for a better reward.
 _POOL_STEPS_EACH = 64
-# The shares of anchors that are drawn by visits, and kept for far states.
-_VISITED, _FAR = 0.4, 0.25
 # Anchors are chosen among this many times as many candidates.
 _CANDIDATES_EACH = 4
 
@@ -54,17 +51,16 @@ def explore(
     rng: np.random.Generator,
 ) -> StatePool:
     """Roll out the `guide`, or random actions if there is none, and grow the pool."""
-    policy = EpsilonGreedy(guide, simulator.spec.objective.staged) if guide else StickyRandom()
-    calls = sizes.exploring_steps
+    settings, staged, calls = sizes.settings, simulator.spec.objective.staged, sizes.exploring_steps
+    policy = EpsilonGreedy(guide, settings.epsilons, staged) if guide else StickyRandom()
     steps = _rollout_length(simulator, calls, guided=bool(guide))
     origins = simulator.reset(draw_seeds(rng, max(calls // steps, 2)))
     visits = visit(simulator, policy, origins, steps, rng)
-    if simulator.spec.objective.staged:
+    if staged:
         return StatePool(visits, origins[:0], covered=False)
     known = sample_rows(np.vstack(visits), sizes.pool_steps // _POOL_STEPS_EACH + 1, rng)
-    distant = grow_pool(
-        simulator, known, before.distant if before else known, sizes.pool_steps, rng
-    )
+    pool = before.distant if before else known
+    distant = grow_pool(simulator, known, pool, sizes.pool_steps, settings.longest_hold, rng)
     covered = simulator.spec.has_sampler or (before is not None and before.covered)
     covered = covered or holds_news(simulator, sample_rows(distant, len(known), rng), known, rng)
     return StatePool(visits, distant, covered)
@@ -87,7 +83,8 @@ def find_scenarios(
         return None
     allowed = simulator.view(states := sample_rows(states, 4 * sizes.probes, rng)).allowed
     rows, actions = sample_rows(np.argwhere(allowed), sizes.probes, rng).T
-    trial = try_seeds(simulator, states[rows], actions, sizes.draws, rng)
+    draws = sizes.draws if simulator.step_draws_noise() else 2
+    trial = try_seeds(simulator, states[rows], actions, draws, rng)
     count = count or sizes.scenarios(trial)
     return choose_scenarios(trial, count, rng)
 
@@ -102,7 +99,7 @@ def plan_round(
     rng: np.random.Generator,
 ) -> Sweep:
     """A policy planned on fresh anchors."""
-    objective = simulator.spec.objective
+    objective, settings = simulator.spec.objective, sizes.settings
     visited = np.vstack(pool.visits)
     far = pool.distant if pool.covered else visited[:0]
     probed = np.vstack(
@@ -115,12 +112,12 @@ def plan_round(
         [actions * (1 if scenarios is None else branching) + _CANDIDATES_EACH, actions * branching]
     )
     if objective.staged:
-        share = max(1 / objective.stages, _STAGE_SHARE)
+        share = max(1 / objective.stages, settings.stage_share)
         count = int(share * sizes.anchors(*each * share * objective.stages))
-        return _staged(simulator, pool, scenarios, prices, max(count, 4), rng)
+        return _staged(simulator, pool, scenarios, prices, max(count, 4), settings, rng)
     count = sizes.anchors(*each)
     near = _one_step_from(simulator, visited, _CANDIDATES_EACH * count, rng)
-    anchors, anchor_set = _choose_anchors(simulator, visited, near, far, count, rng)
+    anchors, anchor_set = _choose_anchors(simulator, visited, near, far, count, settings, rng)
     if guide is not None:
         anchor_set = anchor_set.focused(guide.continuation_value(simulator.view(anchors)))
     successors = RowIndex(simulator.layout.width)
@@ -130,7 +127,9 @@ def plan_round(
     if isinstance(objective, Episodic):
         return sweep_episodic(simulator, anchor_set, transitions, successors.rows)
     restart = np.bincount(first, starts.probabilities, len(successors)) * objective.continuing
-    return sweep_stationary(simulator, anchor_set, transitions, successors.rows, restart)
+    return sweep_stationary(
+        simulator, anchor_set, transitions, successors.rows, restart, settings.accuracy
+    )
 
 
 def _staged(
@@ -139,6 +138,7 @@ def _staged(
     scenarios: Scenarios | None,
     prices: np.ndarray | None,
     count: int,
+    settings: LavierSettings,
     rng: np.random.Generator,
 ) -> Sweep:
     """Each stage's anchors come from its visits and from the successors of the stage before."""
@@ -156,7 +156,7 @@ def _staged(
             far = np.vstack(
                 [sample_rows(far, count, rng), simulator.sample(draw_seeds(rng, count))]
             )
-        anchors, anchor_set = _choose_anchors(simulator, visited, likely, far, count, rng)
+        anchors, anchor_set = _choose_anchors(simulator, visited, likely, far, count, settings, rng)
         successors = RowIndex(simulator.layout.width)
         transitions = expand(simulator, anchors, scenarios, successors).priced(prices)
         possible = successors.rows
@@ -166,7 +166,13 @@ def _staged(
 
 
 def _choose_anchors(
-    simulator: Simulator, visited: Rows, near: Rows, far: Rows, count: int, rng: np.random.Generator
+    simulator: Simulator,
+    visited: Rows,
+    near: Rows,
+    far: Rows,
+    count: int,
+    settings: LavierSettings,
+    rng: np.random.Generator,
 ) -> tuple[Rows, AnchorSet]:
     """Up to `count` states with different features, and their anchor set.
 
@@ -183,9 +189,9 @@ def _choose_anchors(
     places, inverse = distinct(points.round(5))
     visits, nearby = (np.bincount(inverse, source <= kind) for kind in (0, 1))
     points = points[places]
-    chosen = weighted_sample(visits, max(int(_VISITED * count), 1), rng)
+    chosen = weighted_sample(visits, max(int(settings.visited_share * count), 1), rng)
     for candidates, total in (
-        (np.flatnonzero(nearby), count - int(_FAR * count) * bool(len(far))),
+        (np.flatnonzero(nearby), count - int(settings.far_share * count) * bool(len(far))),
         (np.arange(len(places)), count),
     ):
         added = spread(points[candidates], points[chosen], total - len(chosen), rng)

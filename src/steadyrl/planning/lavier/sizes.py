@@ -12,13 +12,14 @@ import numpy as np
 from ...jobs.job import Job
 from ..measuring import LEAST_CALLS, require_room, spare_calls
 from .scenarios import Trial
+from .settings import LavierSettings
 
 # A round may make this many times the calls that it aims for.
 _OVERSHOOT = 1.5
-# The first round's anchors, unless they would have more than so many successors to hold and solve.
-FIRST_ANCHORS, _FIRST_SUCCESSORS = 256, 1e6
+# The first round's anchors have at most so many successors to hold and solve.
+_FIRST_SUCCESSORS = 1e6
 # Seeds for each state-action pair. They are nearly free when successors merge.
-_SCENARIOS_PER_DIMENSION, _LEAST_SCENARIOS, _MOST_SCENARIOS, _MERGING_SCENARIOS = 24, 32, 128, 192
+_SCENARIOS_PER_DIMENSION, _LEAST_SCENARIOS, _MERGING_SCENARIOS = 24, 32, 192
 # Seeds tried on each probe. Rare events down to about ten in this many are weighed well.
 _FIRST_DRAWS, _MOST_DRAWS = 8192, 65_536
 _MOST_PROBES = 64
@@ -31,14 +32,18 @@ class BudgetAllocation:
 
     speed: float  # nominal calls a second
     total: float  # the calls that the budget has room for, by count and by the clock
+    settings: LavierSettings
 
     @classmethod
-    def of(cls, job: Job) -> "BudgetAllocation":
+    def of(cls, job: Job, settings: LavierSettings) -> "BudgetAllocation":
         require_room(job)
         total = job.calls_left
         if job.budget.seconds is not None:
             total = min(total, job.budget.seconds * job.simulator.measure_speed())
-        return cls(job.simulator.speed, max(total, LEAST_CALLS))
+        return cls(job.simulator.speed, max(total, LEAST_CALLS), settings)
+
+    def sizes(self, level: float, most_calls: float = math.inf) -> "RoundSizes":
+        return RoundSizes(min(self.first_round * 2**level, most_calls), level, self.settings)
 
     @property
     def first_round(self) -> float:
@@ -62,6 +67,7 @@ class RoundSizes:
 
     calls: float
     level: float  # anchors double from one level to the next
+    settings: LavierSettings
 
     @property
     def probes(self) -> int:
@@ -76,19 +82,23 @@ class RoundSizes:
         """How many seeds stand for the noise."""
         kinds = len(trial.effects)
         wanted = np.clip(
-            _SCENARIOS_PER_DIMENSION * trial.dimensions, _LEAST_SCENARIOS, _MOST_SCENARIOS
+            _SCENARIOS_PER_DIMENSION * trial.dimensions,
+            _LEAST_SCENARIOS,
+            self.settings.most_scenarios,
         )
         wanted = min(_MERGING_SCENARIOS if trial.merging else wanted, 8 * kinds)
         return int(np.clip(math.sqrt(self.calls) / 20, min(kinds + 1, 8), wanted))
 
     def anchors(self, calls_each: float, successors_each: float) -> int:
         """How many anchors there is room for, given what each of them costs."""
-        wanted = min(FIRST_ANCHORS, _FIRST_SUCCESSORS / successors_each) * 2**self.level
+        wanted = (
+            min(self.settings.first_anchors, _FIRST_SUCCESSORS / successors_each) * 2**self.level
+        )
         return int(max(min(0.5 * self.calls / calls_each, wanted), 4))
 
     @property
     def exploring_steps(self) -> int:
-        return int(min(0.05 * self.calls, 32 * FIRST_ANCHORS * 2**self.level))
+        return int(min(0.05 * self.calls, 32 * self.settings.first_anchors * 2**self.level))
 
     @property
     def pool_steps(self) -> int:

@@ -6,11 +6,12 @@ from ..job import Round
 from ..selection import Entry, Verdict
 from .anchor_policy import AnchorPolicy
 from .rounds import StatePool
+from .settings import LavierSettings
 
 # While rounds differ clearly, anchors are still finding their place, so they grow more slowly.
 _SLOW_GROWTH = 0.5
-# No round is started that would take longer than this, or pass this level of 32,768 anchors.
-_LONGEST_ROUND, _TOP_LEVEL = 150.0, 7
+# No round is started that would take longer than this.
+_LONGEST_ROUND = 150.0
 
 
 @dataclass(frozen=True)
@@ -45,10 +46,11 @@ class PlannerState:
             equals=self.equals + 1 if verdict.equal and varied else 0,
         )
 
-    def reason_to_stop(self, effort: float, timed: bool) -> str | None:
+    def reason_to_stop(self, settings: LavierSettings, timed: bool) -> str | None:
         """Why more rounds would not pay, if so. A `timed` job may use all of its time."""
-        next_work, at_top = 2**self.growth * self.works[-1], self.level + self.growth > _TOP_LEVEL
-        assured = at_top or (not timed and sum(self.works) + next_work > effort)
+        next_work = 2**self.growth * self.works[-1]
+        at_top = settings.first_anchors * 2 ** (self.level + self.growth) > settings.most_anchors
+        assured = at_top or (not timed and sum(self.works) + next_work > settings.effort)
         if self.equals >= 2 or (assured and self.stale and not self.differs):
             return "more anchors gained nothing measurable"
         # One that clearly lost may have been unlucky, so it gets one more try.

@@ -17,8 +17,6 @@ from .interpolator import AnchorSet, Stencil
 # Average reward is planned at this discount: a horizon far longer than a simulation can check,
 # under which values stay finite even if interpolation cuts the anchors into separate classes.
 _AVERAGE_DISCOUNT = 1 - 1e-6
-# Sweeps have settled when no value moves by more than this share of the rewards' spread.
-_ACCURACY = 2e-4
 # Sweeps before a fallback: more when they are cheap, up to this many products.
 _SWEEPS, _MOST_SWEEPS, _SWEEP_WORK = 320, 5000, 2e8
 # Past this many actions, the best is found at the anchors and interpolated, rather than each one.
@@ -89,13 +87,14 @@ def sweep_stationary(
     transitions: Transitions,
     states: Rows,
     restart: np.ndarray,
+    accuracy: float,
 ) -> Sweep:
     """Values that hold at every step. `restart` is the distribution of `states` after an ending."""
     continuing = simulator.spec.objective.continuing
     transitions, stops = replace(transitions, restart=restart), known_stops(simulator, transitions)
     successors = Successors.of(simulator, states, anchors, stops)
     rewards = transitions.rewards[transitions.allowed]
-    tolerance = _ACCURACY * (np.abs(rewards - np.median(rewards)).mean() or np.abs(rewards).max())
+    tolerance = accuracy * (np.abs(rewards - np.median(rewards)).mean() or np.abs(rewards).max())
 
     def per_step(transitions: Transitions) -> tuple[tuple[Stage, bool], float]:
         stage, settled = _fixed_point(anchors, transitions, successors, tolerance, continuing)

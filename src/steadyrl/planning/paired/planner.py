@@ -30,8 +30,6 @@ from .loops import PROBING_CALLS, calls_each, diverged, is_smooth, is_wide, trai
 from .policy import PairedPolicy
 from .training import TICKS, TWINS, Phase, Run, Trainer
 
-# The decay of the GAE.
-_TRACE = 0.85
 # Only rewards can raise the critic. A floor at its targets would invite gambles in bad states.
 _MARGINS = (2.0, 0.0)
 # The updates in the first round, and how much longer each later one is.
@@ -270,7 +268,7 @@ class PairedGradient(Planner):
 
     def _trainer(self, job: Job, groups: int, pathwise: bool) -> Trainer:
         collector, passes = _collector(job), _passes(job, groups, pathwise)
-        update = Update(self._gains, collector.interface, _TRACE, _MARGINS, TWINS, *passes)
+        update = Update(self._gains, collector.interface, _MARGINS, TWINS, *passes)
         return Trainer(collector, _schedule(job, groups), update)
 
     def _affordable(self, job: Job, nets: ActorCritic, groups: int) -> float:

@@ -26,8 +26,8 @@ from ...simulation.rollout import Episodes, Schedule
 TWINS, TICKS = 4, 16
 # The inputs' units close this share of the gap to their block's in an iteration.
 _PACE = 0.03
-# How far PPO lets a probability move on one block.
-_CLIP = 0.2
+# The decay of the GAE, and how far PPO lets a probability move on one block.
+_TRACE, _CLIP = 0.85, 0.2
 # Steps grow to their full length over so many iterations.
 _WARM_UP = 10
 # Episodes restart with these chances an iteration: always, when far, and at first.
@@ -109,11 +109,12 @@ class Trainer:
         stage = Stage(
             barrier(phase.exploration(run.iteration)),
             self._discount(run, phase),
+            _TRACE,
             _CLIP,
             share,
             share,
         )
-        nets = self.update(nets, block, stage, slopes)
+        nets, _ = self.update(nets, block, stage, slopes)
         # The inputs' units come to rest well before the networks do.
         nets = nets.following(self.update.interface, block, _PACE * (1 - done) ** 4)
         inputs, (low, high) = all_seen(block).inputs, run.reach
