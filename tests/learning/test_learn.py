@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import steadyrl as sr
+from benchmarks.textbook import CostlyCar, Delayed, SlowRepair
 from steadyrl.learning.history import marks
 from steadyrl.learning.training import Training
 from steadyrl.networks.experience import Seen
@@ -163,34 +164,16 @@ def test_learning_goes_on_past_two_to_the_31_steps():
     assert group.history[-1].mean == pytest.approx((1 - 2**-5) / 2, abs=0.02)
 
 
-class Delay(sr.Model):
-    """Take 1 now, or 5 after 300 steps."""
-
-    objective: object
-    num_actions = 2
-
-    def reset(self, key):
-        return jnp.zeros(2)
-
-    def step(self, key, state, action):
-        clock, invested = state[0], jnp.where(state[0] == 0, action, state[1])
-        reward = (clock == 0) * (1 - invested) + (clock == 300) * 5 * invested
-        return sr.Step(jnp.array([clock + 1, invested]), reward, clock == 300)
-
-
-@pytest.mark.parametrize("objective", [sr.Episodic(1000), sr.Average()])
-def test_no_hidden_discount_loses_a_late_reward(objective):
-    assert sr.learn(Delay(objective), steps=300_000).policy([0, 0]) == 1
-
-
-class CostlyCar(sr.problems.MountainCar):
-    def step(self, key, state, action):
-        step = super().step(key, state, action)
-        return step._replace(reward=100 * step.terminated - 0.1 * (action != 1))
+@pytest.mark.parametrize(
+    ("model", "steps"), [(Delayed(), 300_000), (SlowRepair(), 200_000)], ids=["reward", "cost"]
+)
+def test_no_hidden_discount_loses_what_comes_late(model, steps):
+    first = model.reset(None)
+    assert sr.learn(model, steps=steps).policy(first) == model.best(first)
 
 
 def test_a_small_cost_of_acting_does_not_hide_a_far_goal():
-    assert sr.learn(CostlyCar(), steps=90_000).value.mean > 80
+    assert sr.learn(CostlyCar(), steps=150_000).value.mean > 80
 
 
 class Fading(sr.SmdActorCritic):

@@ -47,7 +47,7 @@ _ROOT, _HEAD_START = 7.0, 1000.0
 _WINDOW_SHARE, _WINDOW = 0.04, (10, 48)
 # Steps grow over so many updates. Then they fall with a power of the steps past the second.
 _WARM_UP, _SETTLING_STEPS = 10, 2e4
-# The first length and that power, for the actor and the critic. The actor's are shorter in a long run.
+# The actor's first length, that power, and one by which a long run shortens it; then the critic's.
 _ACTOR_PACE, _ACTOR_POWER, _LENGTH_POWER, _CRITIC_PACE, _CRITIC_POWER = 1.7, 0.35, 0.15, 1.4, 0.3
 # SMD looks only a short way ahead. Gains would fall too soon without a floor, and chase the last
 # few episodes without a ceiling.

@@ -98,10 +98,12 @@ def _orthogonal(matrix: Any) -> Any:
     if len(matrix) > matrix.shape[1]:
         return _orthogonal(matrix.T).T
     a, b, c = _POLYNOMIAL
-    for _ in range(_ROUNDS * (len(matrix) > 1)):
+
+    def improved(_: Any, matrix: Any) -> Any:
         gram = matrix @ matrix.T
-        matrix = a * matrix + (b * gram + c * gram @ gram) @ matrix
-    return matrix
+        return a * matrix + (b * gram + c * gram @ gram) @ matrix
+
+    return jax.lax.fori_loop(0, _ROUNDS, improved, matrix) if len(matrix) > 1 else matrix
 
 
 def _norm(matrix: Any) -> Any:

@@ -104,7 +104,7 @@ class PairedGradient(Planner):
         meta_gain: how fast gains adapt. With 0 they are fixed.
     """
 
-    tolerance: float = 0.001
+    tolerance: float = 0.002
     effort: float = 40.0
     hidden: tuple[int, ...] | None = None
     groups: int | None = None
