@@ -10,7 +10,14 @@ _UNPRINTABLE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 class SteadyError(Exception):
-    """A mistake in a model, a setting or a file. The message names the cause and the cure."""
+    """A mistake in a model, a setting or a file. The message names the cause and the cure.
+
+    >>> try:
+    ...     sr.Budget(seconds=-1)
+    ... except sr.SteadyError as error:
+    ...     print(error)
+    A budget's seconds must be positive, not -1.
+    """
 
 
 class NotFiniteError(SteadyError):

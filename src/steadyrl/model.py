@@ -54,6 +54,16 @@ class Model(eqx.Module):
     - `action_features(observations, time)`: for the published planners, φ_t(s, a) of a whole batch,
       in NumPy, shaped (observations, actions, d). By default, quadratics of `features` per action.
     - `action_values`: a label for each action, used in what people read.
+
+    >>> class Coin(sr.Model):
+    ...     bias: float = 0.8
+    ...     num_actions, objective = 2, sr.FiniteHorizon(10)
+    ...     def reset(self, key):
+    ...         return 0
+    ...     def step(self, key, state, guess):
+    ...         return sr.Step(state, guess == jax.random.bernoulli(key, self.bias))
+    >>> round(sr.evaluate(Coin(), lambda state: 1).mean, 1)
+    8.0
     """
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -87,6 +97,15 @@ class NumpyModel:
 
     Class attributes are the parameters, and keyword arguments override them. A subclass may write
     its own `__init__` instead, or be a dataclass.
+
+    >>> class Coin(sr.NumpyModel):
+    ...     bias, num_actions, objective = 0.8, 2, sr.FiniteHorizon(10)
+    ...     def reset(self, rng):
+    ...         return 0
+    ...     def step(self, rng, state, guess):
+    ...         return sr.Step(state, guess == (rng.random() < self.bias))
+    >>> round(sr.evaluate(Coin(bias=0.3), lambda state: 1, steps=10_000).mean)
+    3
     """
 
     def __init__(self, **parameters: Any) -> None:

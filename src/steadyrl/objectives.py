@@ -27,7 +27,20 @@ class Objective:
 
 @dataclass(frozen=True)
 class Discounted(Objective):
-    """The sum of rewards, each weighted by `discount` ** t, where t is when its step began."""
+    """The sum of rewards, each weighted by `discount` ** t, where t is when its step began.
+
+    Attributes:
+        discount: from 0, and below 1.
+
+    >>> class Tick(sr.NumpyModel):
+    ...     num_actions, objective = 1, sr.Discounted(0.5)
+    ...     def reset(self, rng):
+    ...         return 0
+    ...     def step(self, rng, state, action):
+    ...         return sr.Step(state, 1)
+    >>> round(sr.evaluate(Tick(), lambda state: 0, steps=1000).mean, 3)
+    2.0
+    """
 
     discount: float
 
@@ -42,7 +55,21 @@ class Discounted(Objective):
 
 @dataclass(frozen=True)
 class FiniteHorizon(Objective):
-    """The discounted sum of `horizon` rewards. The best action may depend on the stage."""
+    """The discounted sum of `horizon` rewards. The best action may depend on the stage.
+
+    Attributes:
+        horizon: the number of stages.
+        discount: from 0 to 1.
+
+    >>> class Tick(sr.NumpyModel):
+    ...     num_actions, objective = 1, sr.FiniteHorizon(3, discount=0.5)
+    ...     def reset(self, rng):
+    ...         return 0
+    ...     def step(self, rng, state, action):
+    ...         return sr.Step(state, 1)
+    >>> round(sr.evaluate(Tick(), lambda state: 0, steps=1000).mean, 3)
+    1.75
+    """
 
     horizon: int
     discount: float = 1.0
@@ -62,7 +89,17 @@ class FiniteHorizon(Objective):
 
 @dataclass(frozen=True)
 class Average(Objective):
-    """The long-run reward per unit of `duration`. An episode that ends restarts from `reset`."""
+    """The long-run reward per unit of `duration`. An episode that ends restarts from `reset`.
+
+    >>> class Tick(sr.NumpyModel):
+    ...     num_actions, objective = 1, sr.Average()
+    ...     def reset(self, rng):
+    ...         return 0
+    ...     def step(self, rng, state, action):
+    ...         return sr.Step(state, 3, duration=2)
+    >>> round(sr.evaluate(Tick(), lambda state: 0, steps=1000).mean, 3)
+    1.5
+    """
 
     discount = 1.0
     continuing = True
@@ -70,7 +107,20 @@ class Average(Objective):
 
 @dataclass(frozen=True)
 class Episodic(Objective):
-    """The total reward until termination, or until `max_steps` steps have been taken."""
+    """The total reward until termination, or until `max_steps` steps have been taken.
+
+    Attributes:
+        max_steps: the limit on an episode.
+
+    >>> class Tick(sr.NumpyModel):
+    ...     num_actions, objective = 1, sr.Episodic(10)
+    ...     def reset(self, rng):
+    ...         return 0
+    ...     def step(self, rng, state, action):
+    ...         return sr.Step(state + 1, 1, terminated=state == 3)
+    >>> round(sr.evaluate(Tick(), lambda state: 0, steps=1000).mean, 3)
+    4.0
+    """
 
     max_steps: int
 

@@ -38,7 +38,9 @@ def from_arrays(
             for each state, or be shaped like `transitions`.
         starts: the probability of starting in each state. By default, all are equally likely.
 
-    >>> import steadyrl as sr
+    Returns:
+        A model that `plan` solves exactly.
+
     >>> stay, swap = [[1, 0], [0, 1]], [[0, 1], [1, 0]]
     >>> model = from_arrays([stay, swap], [[0, 0], [1, 0]], sr.Discounted(0.5))
     >>> sr.plan(model).policy.act([0, 1])

@@ -44,7 +44,9 @@ def from_callback(
         action_space: a `Choice`, `Integers` or `Reals`, or a dictionary of them.
         hidden_state: whether observations leave something out, so that a policy needs memory.
 
-    >>> import steadyrl as sr
+    Returns:
+        A problem, which takes the place of a model.
+
     >>> def run(decide, seed):
     ...     return 10 * decide(observation=0)
     >>> model = from_callback(run, action_space=sr.Choice(3), objective=sr.Episodic(1))

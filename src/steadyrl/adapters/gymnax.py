@@ -92,6 +92,13 @@ def from_gymnax(
         objective: by default, the total reward of an episode.
         hidden_state: whether observations leave something out, so that a policy needs memory.
         changes: new values for fields of `params`.
+
+    Returns:
+        A `Model`.
+
+    >>> model = sr.from_gymnax("MountainCar-v0")
+    >>> sr.evaluate(model, lambda observation: 1, steps=1000).mean
+    -200.0
     """
     if isinstance(env, str):
         env = _make(env)

@@ -28,6 +28,9 @@ def greedy_anchors(candidates: ArrayLike, amplification: float, first: int = 0) 
 
     Returns:
         Indices into `candidates`, in the order chosen.
+
+    >>> sr.greedy_anchors([[1, 0], [0, 1], [0.5, 0.5]], amplification=1).tolist()
+    [0, 1]
     """
     candidates = as_points(candidates, "candidates")
     if not amplification >= 1:

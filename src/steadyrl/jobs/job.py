@@ -34,6 +34,14 @@ class Budget:
     """A limit on planning, final evaluation included. Whichever runs out first ends it.
 
     None and infinity both mean no limit.
+
+    Attributes:
+        seconds: by the clock.
+        calls: of the simulator.
+
+    >>> model = sr.problems.TwoState(horizon=5)
+    >>> sr.plan(model, budget=sr.Budget(calls=5000)).samples <= 5000
+    True
     """
 
     seconds: float | None = None

@@ -87,6 +87,10 @@ class SmdActorCritic(Learner):
         gain: where every gain starts. One above the ceiling of 0.02 starts there.
         meta_gain: how fast gains adapt. With 0 they are fixed.
         hidden: the units in each hidden layer of the actor and of the critic.
+
+    >>> result = sr.learn(sr.problems.ThreeState(), sr.SmdActorCritic(), steps=4000)
+    >>> round(result.value.mean, 2)
+    0.8
     """
 
     gain: float = 0.01

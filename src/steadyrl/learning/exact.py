@@ -81,7 +81,19 @@ class ExactEvaluator:
 
 @xla.preferring_cpu()
 def exact_gradient(model: Any, network: Any) -> Any:
-    """The gradient of a softmax policy's value on a finite model, as a tree like the network."""
+    """The gradient of a softmax policy's value on a finite model, as a tree like the network.
+
+    Args:
+        model: one with `outcomes` and `starts`, under `Average` or `Discounted`.
+        network: an Equinox module from features to logits.
+
+    Returns:
+        The network, with the slope of the value in the place of each parameter.
+
+    >>> network = eqx.nn.Linear(2, 2, key=jax.random.key(0))
+    >>> sr.exact_gradient(sr.problems.ThreeState(), network).weight.shape
+    (2, 2)
+    """
     exact = ExactEvaluator.of(environment_of(model))
     if exact is None or exact.transitions.timed:
         raise SteadyError(

@@ -73,6 +73,9 @@ def smd(
         least_gain: no gain falls below this. One that starts below it can only rise.
         most_gain: no gain starts or rises above this. The default suits parameters of about unit
             size: much more can saturate a network's units before SMD has noticed.
+
+    Returns:
+        An Optax optimiser.
     """
     gain = _setting("gain", gain, math.inf)
     meta_gain, decay = _setting("meta_gain", meta_gain, 1), _setting("decay", decay, 0.9999)

@@ -29,7 +29,20 @@ _SETTLED_SHARE = 0.1
 
 
 class LearningError(SteadyError):
-    """Learning stopped at `step` of `run`. `policy` is that run's last good policy."""
+    """Learning stopped at `step` of `run`. `policy` is that run's last good policy.
+
+    >>> class Broken(sr.NumpyModel):
+    ...     num_actions, objective = 2, sr.Average()
+    ...     def reset(self, rng):
+    ...         return 0
+    ...     def step(self, rng, time, action):
+    ...         return sr.Step(time + 1, np.inf if time == 9 else action)
+    >>> try:
+    ...     sr.learn(Broken(), sr.OlPomdp(), steps=100)
+    ... except sr.LearningError as error:
+    ...     print(error.step)
+    10
+    """
 
     def __init__(self, message: str, run: int, step: int, policy: NetworkPolicy) -> None:
         super().__init__(message)

@@ -55,6 +55,10 @@ class Auto(Planner):
     States are listed if they are few. Anchors are used where they can cover the states, and a
     network everywhere else. The result's `method` is the one that made its policy.
     docs/planning.md gives the rules, and docs/planning-results.md the measurements behind them.
+
+    >>> model = sr.problems.LostSales(lead_time=1)
+    >>> type(sr.plan(model, sr.Auto()).method).__name__
+    'Exact'
     """
 
     interval = PairedGradient.interval

@@ -31,6 +31,10 @@ class Exact(Planner):
     Attributes:
         gigabytes: the most memory for the tables. A larger problem is refused as soon as the
             search for states shows that it is larger.
+
+    >>> model = sr.problems.LostSales(lead_time=1)
+    >>> round(sr.plan(model, sr.Exact()).value.mean, 2)
+    -4.04
     """
 
     gigabytes: float = 2.0

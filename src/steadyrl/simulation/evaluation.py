@@ -89,6 +89,13 @@ def evaluate(
         steps: about how many steps to simulate. Four times as many halve the interval.
         sample: whether a stochastic policy samples its actions or takes the most likely one.
         workers: who shares the calls to a Python simulator, as in `plan`.
+
+    Returns:
+        An estimate with its `mean`, a 95% interval from `low` to `high`, and its `metrics`.
+
+    >>> model = sr.problems.LostSales(lead_time=1)
+    >>> round(sr.evaluate(model, lambda stock: 0).mean)  # every sale is lost, at a cost of 4
+    -20
     """
     values = compare(model, {"policy": policy}, seed, steps=steps, sample=sample, workers=workers)
     return values["policy"]
@@ -104,7 +111,19 @@ def compare(
     sample: bool = False,
     workers: Any = None,
 ) -> Comparison:
-    """`evaluate` several named policies under the same noise, which sharpens their differences."""
+    """`evaluate` several named policies under the same noise, which sharpens their differences.
+
+    Args:
+        policies: by name. The other arguments are those of `evaluate`.
+
+    Returns:
+        Each policy's estimate by name, their paired `difference`, and the `best` if one is shown.
+
+    >>> model = sr.problems.LostSales(lead_time=1)
+    >>> rules = {"never": lambda stock: 0, "top up": lambda stock: jnp.clip(12 - stock[0], 0, 7)}
+    >>> sr.compare(model, rules).best
+    'top up'
+    """
     if not isinstance(policies, Mapping) or not policies:
         raise SteadyError('compare needs policies by name, as in {"mine": policy, "rule": rule}.')
     environment = environment_of(model)

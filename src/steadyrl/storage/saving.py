@@ -83,6 +83,18 @@ def load(folder: Folder, model: Any) -> Policy:
 
     The model's parameters may differ from those at the time, as long as its observations, features,
     actions and number of stages do not.
+
+    Args:
+        folder: one that `result.save` or `out=` wrote.
+        model: the one that the policy is to act on.
+
+    Returns:
+        A policy that acts exactly as the saved one did.
+
+    >>> model = sr.problems.LostSales(lead_time=1)
+    >>> sr.plan(model).save("policy")
+    >>> sr.load("policy", model).act([[20]]).tolist()
+    [0]
     """
     return Saved.read(folder).policy(model)
 

@@ -38,6 +38,14 @@ def read_pomdp(
         discount: replaces the file's. Where that is 1 or missing, give this or `horizon`.
         horizon: makes the objective a `FiniteHorizon` of so many steps.
         fully_observed: gives a POMDP's underlying MDP, in which the state is seen.
+
+    Returns:
+        A model. `plan` solves a POMDP over its beliefs.
+
+    >>> text = "discount: 0.5 values: reward states: 1 actions: 2 T: * identity R: 1 : * : * 3"
+    >>> _ = Path("one.mdp").write_text(text)
+    >>> round(sr.plan(sr.read_pomdp("one.mdp")).value.mean, 6)
+    6.0
     """
     tables = parse(Path(path))
     criterion = Criterion(tables.preamble.discount if discount is None else discount, horizon)

@@ -24,6 +24,13 @@ def from_gymnasium(
         objective: by default, the total reward of an episode.
         hidden_state: whether observations leave something out, so that a policy needs memory.
         options: for `gymnasium.make`, with an id.
+
+    Returns:
+        A problem, which takes the place of a model.
+
+    >>> model = sr.from_gymnasium("MountainCar-v0")
+    >>> sr.evaluate(model, lambda observation: 1, steps=1000).mean
+    -200.0
     """
     with needs_extra("gymnasium"):
         from .environment import problem_of
@@ -40,6 +47,12 @@ def to_gymnasium(model: Any, *, fallback: int | Literal["nearest"] | None = None
     Args:
         fallback: for agents that know no masks, what to do instead of such an action: take the
             action of this index, or the "nearest" allowed one. `info["action"]` is the one taken.
+
+    Returns:
+        The environment.
+
+    >>> print(sr.to_gymnasium(sr.problems.Cartpole()).action_space)
+    Discrete(2)
     """
     with needs_extra("gymnasium"):
         from .model_env import ModelEnv

@@ -48,12 +48,16 @@ class ConjPomdp(Gpomdp, PeriodicLearner):
 
     The estimates of one search share their noise. Every simulated step counts.
 
-    Args:
+    Attributes:
         period: T, the steps of one estimate.
         first_step: s₀, where each search starts, as a distance in parameter space.
         tolerance: ε. The method stops once the squared norm of the gradient is below it, and a
             search once the gradient's product with its direction is.
         penalty: the objective loses this times ½‖θ‖². It is cut tenfold when progress stalls.
+
+    >>> result = sr.learn(sr.problems.ThreeState(), sr.ConjPomdp(200, trace_decay=0.0), steps=4000)
+    >>> round(result.value.mean, 2)
+    0.8
     """
 
     period: int = 1000

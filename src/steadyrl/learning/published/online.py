@@ -26,7 +26,15 @@ class OlState(NamedTuple):
 
 
 class OlPomdp(Gpomdp):
-    """OLPOMDP: θ += γ₀ r e, with `gain` γ₀ and the trace e ← βe + δ."""
+    """OLPOMDP: θ += γ₀ r e, with `gain` γ₀ and the trace e ← βe + δ.
+
+    Attributes:
+        gain: γ₀.
+
+    >>> result = sr.learn(sr.problems.ThreeState(), sr.OlPomdp(gain=1.0, trace_decay=0.0), steps=4000)
+    >>> round(result.value.mean, 2)
+    0.8
+    """
 
     gain: float = 1e-3
 
@@ -52,6 +60,14 @@ class NaturalPomdp(Gpomdp):
     """Kakade's natural gradient, online: θ += γ₀ r F⁻¹e, at O(n³) a step.
 
     F is the running mean of δδᵀ, plus `damping` ε times the identity (equation 15).
+
+    Attributes:
+        gain: γ₀.
+        damping: ε.
+
+    >>> result = sr.learn(sr.problems.ThreeState(), sr.NaturalPomdp(0.1, trace_decay=0.0), steps=4000)
+    >>> round(result.value.mean, 2)
+    0.8
     """
 
     gain: float = 1e-3
@@ -100,10 +116,14 @@ class SmdPomdp(Gpomdp):
 
         γ ·= max(½, 1 + μ g v);   θ += γ g;   v ← λv + γ (g + λHv)
 
-    Args:
+    Attributes:
         gain: γ₀, where every gain starts.
         meta_gain: μ.
         decay: λ.
+
+    >>> result = sr.learn(sr.problems.ThreeState(), sr.SmdPomdp(1.0, 1.0, trace_decay=0.0), steps=4000)
+    >>> round(result.value.mean, 2)
+    0.8
     """
 
     gain: float = 1e-3
@@ -146,6 +166,12 @@ class ActionGradientSmd(SmdPomdp):
     """The steadier SMDPOMDP that the paper uses on Puck World: gains follow δ, not r e.
 
     γ ·= max(½, 1 + μ δ v);   θ += γ r e;   v ← λv + γ (δ + λ Jᵀ(z (zᵀp) − z p))
+
+    Its arguments are those of `SmdPomdp`.
+
+    >>> method = sr.ActionGradientSmd(0.3, meta_gain=0.01, trace_decay=0.0)
+    >>> round(sr.learn(sr.problems.ThreeState(), method, steps=4000).value.mean, 2)
+    0.8
     """
 
     gain: float = 2e-6

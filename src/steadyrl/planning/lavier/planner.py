@@ -52,7 +52,6 @@ class Lavier(LavierSettings, Planner):
         accuracy: sweeps end when no value moves by this share of the rewards' spread.
         most_listed: up to so many reachable states are all anchors.
 
-    >>> import steadyrl as sr
     >>> result = sr.plan(sr.problems.LostSales(lead_time=1), Lavier(first_anchors=64))
     >>> round(result.value.mean, 2)
     -4.04

@@ -102,6 +102,11 @@ class PairedGradient(Planner):
         groups: of twins, that run side by side. By default 32, and up to 4,096 on a GPU.
         gain: where every gain starts.
         meta_gain: how fast gains adapt. With 0 they are fixed.
+
+    >>> model = sr.problems.LostSales(lead_time=1)
+    >>> result = sr.plan(model, sr.PairedGradient(), budget=sr.Budget(calls=500_000))
+    >>> result.value.mean > -4.2
+    True
     """
 
     tolerance: float = 0.002

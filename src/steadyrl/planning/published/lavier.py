@@ -41,6 +41,10 @@ class Guarantee:
         accuracy: ε, the loss that sampling may cause.
         approximation_error: ε_app. No planner can check it, so it has no default.
         failure: δ, the chance that the bound does not hold.
+
+    >>> method = sr.PublishedLavier(samples=sr.Guarantee(accuracy=0.2, approximation_error=0))
+    >>> method.samples.failure
+    0.05
     """
 
     accuracy: float
@@ -102,6 +106,13 @@ class PublishedLavier(Planner):
         candidates: a function from the stage to (states, actions), among which anchors are chosen
             greedily, starting with the first. By default, pairs from random rollouts.
         anchors: a function of the same kind, whose pairs are the anchors as they stand.
+
+    >>> def both(stage):
+    ...     return [1, 2], [0, 0]
+    >>> model = sr.problems.TwoState(horizon=5)  # every value is 0
+    >>> policy = sr.plan(model, sr.PublishedLavier(anchors=both), evaluation_steps=100).policy
+    >>> abs(policy.q([1], time=0).item()) < 0.5
+    True
     """
 
     samples: int | Guarantee = 4000

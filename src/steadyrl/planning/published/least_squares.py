@@ -88,6 +88,13 @@ class LeastSquares(_Baseline):
             many afresh at each stage; the other objectives take them once and sweep over them.
         design: a function from the stage to (states, actions). By default, every allowed action
             at states from random rollouts.
+
+    >>> def both(stage):
+    ...     return [1, 2], [0, 0]
+    >>> model = sr.problems.TwoState(horizon=5)  # every value is 0
+    >>> policy = sr.plan(model, sr.LeastSquares(design=both), evaluation_steps=100).policy
+    >>> abs(policy.q([1], time=0).item()) < 0.5
+    True
     """
 
     def step(self, job: Job, state: None) -> Plan:
@@ -108,6 +115,13 @@ class Lstd(_Baseline):
         target: a function of a batch of observations and the stage, giving the probability of each
             action. Φ' is the combination of the actions' features with these weights, which need
             not sum to 1. By default, allowed actions are equally likely.
+
+    >>> def both(stage):
+    ...     return [1, 2], [0, 0]
+    >>> model = sr.problems.TwoState(horizon=5)  # every value is 0
+    >>> policy = sr.plan(model, sr.Lstd(design=both), evaluation_steps=100).policy
+    >>> abs(policy.q([1], time=0).item()) < 0.5
+    True
     """
 
     target: Callable[[Any, int], Any] | None = None
