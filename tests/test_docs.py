@@ -1,4 +1,5 @@
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,12 @@ def code_of(page):
     return "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.M | re.S))
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if code_of(page)], ids=lambda p: p.name)
+def marked(page):
+    trains = page.name in ("README.md", "learning.md")
+    return pytest.param(page, id=page.name, marks=[pytest.mark.slow] * trains)
+
+
+@pytest.mark.parametrize("page", [marked(page) for page in PAGES if code_of(page)])
 def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(compile(code_of(page), page.name, "exec"), {"__name__": __name__})
@@ -21,3 +27,11 @@ def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "agreed"), [("forest_arrays", "26.244 29.484 33.484"), ("unequal_steps", "5.666")]
+)
+def test_an_example_agrees_with_its_yardstick(name, agreed, capsys):
+    runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
+    assert capsys.readouterr().out.count(agreed) == 2

@@ -102,6 +102,7 @@ def test_masks_come_from_other_processes(kind):
             sr.evaluate(world, lambda _: 0, steps=8)
 
 
+@pytest.mark.slow
 def test_a_learned_policy_asks_for_a_mask_that_comes_beside_the_observation():
     result = sr.learn(sr.from_gymnasium(lambda: InInfo(truncates=True)), steps=1000)
     policy, seen = result.policy, np.zeros((4, 1))

@@ -200,6 +200,7 @@ class Dial(sr.Model):
     assert "column x: '1e39' is outside the range" in act("0,1e39").err
 
 
+@pytest.mark.slow
 def test_continuous_actions_come_back_exactly(steadyrl):
     Path("valve.py").write_text(
         """import jax.numpy as jnp, steadyrl as sr

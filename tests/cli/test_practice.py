@@ -46,6 +46,7 @@ def test_a_plan_starts_from_a_rule(steadyrl):
     assert found["gain"]["mean"] == pytest.approx(2 - 1.5, abs=0.03)
 
 
+@pytest.mark.slow
 def test_a_plan_keeps_a_limit(steadyrl):
     found = json.loads(steadyrl("plan stall.py --at-most waste=0.3 --json").out)
     assert found["value"]["mean"] == pytest.approx(1.5, abs=0.03)

@@ -53,6 +53,7 @@ def test_losses_on_the_chain_fall_with_samples():
     assert losses[0] > losses[1] >= 0
 
 
+@pytest.mark.slow
 def test_the_line_searches_of_conjpomdp_count_as_steps():
     data = result_of("three-state").data
     steps, searches = data["CONJPOMDP"].x, data["iterations of CONJPOMDP"].y
@@ -111,6 +112,7 @@ def command(*arguments):
     return ended.value.code
 
 
+@pytest.mark.slow
 def test_the_command_prints_verdicts_and_replaces_its_own_files(tiny_quick, tmp_path, capsys):
     assert command("two-state", "--quick", "--out", tmp_path) == 0
     assert "The error of least squares rapidly diverges" in capsys.readouterr().out

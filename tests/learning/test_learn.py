@@ -167,11 +167,13 @@ def test_learning_goes_on_past_two_to_the_31_steps():
 @pytest.mark.parametrize(
     ("model", "steps"), [(Delayed(), 300_000), (SlowRepair(), 200_000)], ids=["reward", "cost"]
 )
+@pytest.mark.slow
 def test_no_hidden_discount_loses_what_comes_late(model, steps):
     first = model.reset(None)
     assert sr.learn(model, steps=steps).policy(first) == model.best(first)
 
 
+@pytest.mark.slow
 def test_a_small_cost_of_acting_does_not_hide_a_far_goal():
     assert sr.learn(CostlyCar(), steps=150_000).value.mean > 80
 
@@ -210,11 +212,13 @@ class Aim(sr.Model):
         return sr.Step(target, action[1] - (action[0] - target) ** 2 / 10, True)
 
 
+@pytest.mark.slow
 def test_continuous_actions_find_an_inner_optimum_and_a_bound():
     actions = sr.learn(Aim(), LINEAR, steps=200_000).policy.act([4.0, 6.0])
     np.testing.assert_allclose(actions, [[4, 1], [6, 1]], atol=0.15)
 
 
+@pytest.mark.slow
 def test_gains_rise_from_a_tiny_start_and_the_policy_then_stays_put():
     result = sr.learn(sr.problems.ThreeStateHard(), sr.SmdActorCritic(gain=1e-6), steps=200_000)
     assert result.exact

@@ -181,6 +181,7 @@ def test_the_exact_gradient_matches_finite_differences(model):
     np.testing.assert_allclose(found, (ahead - behind) / 2e-3, rtol=2e-3)
 
 
+@pytest.mark.slow
 def test_gpomdp_nears_the_exact_gradient_as_the_trace_lengthens():
     exact, errors = sr.exact_gradient(HARD, LINEAR).weights[0].ravel(), []
     for beta in (0.0, 0.95):
@@ -212,6 +213,7 @@ def test_conjugate_gradient_solves_a_quadratic_in_as_many_searches_as_dimensions
     assert streams[0] == streams[1] != streams[-1]
 
 
+@pytest.mark.slow
 def test_smd_beats_plain_ascent_on_three_states_with_matched_noise():
     model = sr.problems.ThreeState()
     plain, adapted, searched = (

@@ -32,6 +32,7 @@ def test_a_catastrophe_of_one_in_a_million_is_insured_against(seed):
     assert "an event rarer than 1 in" in result.stopped
 
 
+@pytest.mark.slow
 def test_it_is_insured_against_between_anchors_too():
     class Drifting(Insure):
         def step(self, key, state, insure):

@@ -47,6 +47,7 @@ def test_constant_rewards_between_anchors(reward, objective, steps):
     assert result.policy.q([[0.3], [500.0]], time=0) == pytest.approx(level, abs=1e-2)
 
 
+@pytest.mark.slow
 def test_a_periodic_chain_has_its_average_reward():
     value = plan(Table(*cycle([0, 0, 0, 0, 0, 0, 7]), sr.Average())).value
     assert value.low <= 1 <= value.high
@@ -61,6 +62,7 @@ def test_units_do_not_matter(unit, money):
     assert policy.q([[2.0 * unit]]).max() / money == pytest.approx(optimum, 0.03)
 
 
+@pytest.mark.slow
 def test_constant_and_repeated_components_do_not_matter():
     class Padded(Regulator):
         def reset(self, key):
@@ -74,6 +76,7 @@ def test_constant_and_repeated_components_do_not_matter():
     assert value == pytest.approx(regulator_values(), 2e-3)
 
 
+@pytest.mark.slow
 def test_many_irrelevant_features_are_seen_through():
     class Noisy(Regulator):
         def reset(self, key):
@@ -137,9 +140,8 @@ def test_two_anchors_and_a_successor_beyond_them(reach, objective, gap):
 
 
 def test_a_cap_on_sweeps_does_not_pass_for_convergence(monkeypatch):
-    monkeypatch.setattr(sweeps, "_ACCURACY", -1.0)
     monkeypatch.setattr(sweeps, "_MOST_SWEEPS", 2)
-    result = plan(Regulator(), 20_000)
+    result = sr.plan(Regulator(), sr.Lavier(accuracy=0), budget=sr.Budget(calls=20_000))
     assert not any(past.settled for past in result.history)
     assert "not converged" in result.stopped
 
@@ -174,6 +176,7 @@ def test_the_put_with_nan_after_exercise():
     assert result.policy.q([[31.234], [1.0]], time=5)[:, 1] == pytest.approx([8.766, 39], 1e-6)
 
 
+@pytest.mark.slow
 def test_a_goal_that_random_actions_miss_is_found():
     class Unaided(MountainCar):
         sample_state = None

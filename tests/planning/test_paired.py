@@ -124,6 +124,7 @@ class Recall(sr.Model):
         return sr.Step((state[0], state[1] + 1), (state[1] == 2) & (action == state[0]))
 
 
+@pytest.mark.slow
 def test_hidden_state_is_remembered():
     result = sr.plan(Recall(), budget=sr.Budget(calls=200_000))
     assert isinstance(result.method, sr.PairedGradient)
@@ -145,6 +146,7 @@ class Kinds(sr.Model):
         return sr.Step(self.reset(key), right / 4)
 
 
+@pytest.mark.slow
 def test_categories_and_wide_ranges_need_no_help():
     result = sr.plan(Kinds(), budget=sr.Budget(calls=600_000))
     assert result.value.mean > 0.98
@@ -173,6 +175,7 @@ def test_a_phase_that_is_cut_short_goes_on_from_the_same_exploration():
     assert (short.end, short.exploration(46)) == (46, pytest.approx(0.1))
 
 
+@pytest.mark.slow
 def test_learn_takes_the_same_mixed_actions(tmp_path, monkeypatch):
     class Calm(Market):
         def step(self, rng, state, action):

@@ -119,6 +119,7 @@ def test_a_network_is_exported_with_its_features_limits_and_stages(tmp_path):
     assert result.policy.act(frame)["order"].tolist() == frame.order.tolist()
 
 
+@pytest.mark.slow
 def test_a_python_models_limits_and_a_memory_are_exported(tmp_path):
     result = sr.learn(PythonStall(), steps=4000)
     result.export(tmp_path / "stall.onnx")
@@ -159,6 +160,7 @@ class Guess(sr.Model):
         return sr.Step(x, action == self.answer(x), True)
 
 
+@pytest.mark.slow
 def test_anything_else_is_distilled_and_refused_if_that_loses(tmp_path):
     def exported(model):
         environment = environment_of(model)

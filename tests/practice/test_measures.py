@@ -93,6 +93,7 @@ def test_exact_finds_the_semi_markov_optimum(discount):
         lambda: sr.learn(Press(), steps=40_000),
     ],
 )
+@pytest.mark.slow
 def test_every_default_method_allows_for_durations(solve):
     assert press_value(solve().policy.act(range(4))) == pytest.approx(press_optimum(), 0.01)
 
@@ -113,6 +114,7 @@ class Tank(sr.Model):
         )
 
 
+@pytest.mark.slow
 def test_anchors_allow_for_durations():
     fills = np.arange(1, 300)
     best = np.max(10 * (1 - 0.98**fills) / (3 + 0.1 * fills))

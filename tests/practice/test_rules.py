@@ -26,6 +26,7 @@ def cost_of(level, cap):
         lambda **o: sr.learn(Shop(), steps=50_000, **o),
     ],
 )
+@pytest.mark.slow
 def test_the_gain_on_a_rule_is_the_true_one(solve):
     result = solve(start=lambda state: top_up(state, 20))
     truth = cost_of(20, 10) - exact_cost(result.policy.act)
@@ -121,6 +122,7 @@ class Effort(sr.Model):
 @pytest.mark.parametrize(
     "method", [sr.PairedGradient(effort=1, hidden=()), sr.Lavier(effort=0, points=9)]
 )
+@pytest.mark.slow
 def test_limits_hold_for_networks_and_anchors(method):
     result = sr.plan(Effort(), method, at_most={"strain": 1 / 12}, evaluation_steps=50_000)
     assert result.value.metrics["strain"].mean <= 1 / 12

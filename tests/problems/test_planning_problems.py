@@ -67,6 +67,7 @@ def test_one_stage_in_series_is_a_newsvendor():
     )
 
 
+@pytest.mark.slow
 def test_one_product_is_replenished_as_by_the_best_s_and_big_s():
     model = sr.problems.JointReplenishment(products=1)
     stock, demand = np.arange(-20, 41), np.arange(15)

@@ -74,6 +74,7 @@ def test_signals_cost_nothing_but_the_piece_in_hand(
     assert json.loads((tmp_path / "out/result.json").read_text())["device"] == printed["device"]
 
 
+@pytest.mark.slow
 def test_runs_and_solves_are_spread_over_devices():
     ran = python("-c", SHARDED, JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES="2")
     assert ran.returncode == 0, ran.stderr

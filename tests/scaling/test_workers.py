@@ -127,7 +127,7 @@ def test_a_model_reaches_workers_without_its_files(client, sharing_all, tmp_path
 
 
 def test_runs_do_not_depend_on_workers(client, monkeypatch):
-    monkeypatch.setattr("steadyrl.learning.learn.default_steps", lambda *_: 500)
+    monkeypatch.setattr("steadyrl.learning.measuring.default_steps", lambda *_: 500)
     job = {"method": sr.OlPomdp(), "steps": 200, "runs": 3}
     assert_same_learning(sr.learn(Drift(), workers=client, **job), sr.learn(Drift(), **job))
 

@@ -67,7 +67,7 @@ def test_a_planned_policy_acts_exactly_as_before(method, tmp_path):
 
 
 def test_a_learned_policy_acts_exactly_as_before(tmp_path, monkeypatch):
-    monkeypatch.setattr("steadyrl.learning.learn.default_steps", lambda *_: 500)
+    monkeypatch.setattr("steadyrl.learning.measuring.default_steps", lambda *_: 500)
     before = sr.learn(Tank(), steps=400)
     before.save(tmp_path)
     policies = before.policy, sr.load(tmp_path, Tank())

@@ -22,6 +22,8 @@ from .rules import as_policy
 # calls or of slow decisions. Each has its fewest and its most steps.
 _COMPILED_SECONDS, _COMPILED_STEPS = 0.25, (100_000, 2**23)
 _THINKING_SECONDS, _HOST_STEPS = 8, (50_000, 500_000)
+# Each episode costs the host something too.
+_MOST_EPISODES = 2**18
 # From so many nominal seconds, an accelerator repays its longer compilation.
 _ACCELERATED_SECONDS = 4
 
@@ -147,6 +149,7 @@ def default_steps(environment: Environment, *policies: Policy) -> int:
     thinking = max([1e-9, *(policy.cost for policy in policies)])
     if all(compilable(environment, policy) for policy in policies):
         rate, (fewest, most) = 1 / (environment.cost + thinking), _COMPILED_STEPS
+        most = min(most, _MOST_EPISODES * (environment.spec.objective.limit or most))
         return int(np.clip(_COMPILED_SECONDS * rate, min(fewest, _THINKING_SECONDS * rate), most))
     return int(np.clip(min(environment.speed, _THINKING_SECONDS / thinking), *_HOST_STEPS))
 
