@@ -189,3 +189,25 @@ def test_learn_takes_the_same_mixed_actions(tmp_path, monkeypatch):
     assert actions["sell"].tolist() == [2, 6]
     assert actions["shift"].tolist() == [0, 1]
     assert actions["price"] == pytest.approx([1, 2], abs=0.3)
+
+
+class Cake(sr.Model):
+    """At a risk aversion of 2. Random actions have an infinite cost."""
+
+    num_actions, objective = 8, sr.Discounted(0.95)
+    shares = (1 - 0.95**0.5) * np.array([0.25, 0.5, 0.75, 1, 1.5, 2, 4, 8])
+
+    def reset(self, key):
+        return 2.0
+
+    def features(self, left):
+        return jnp.log(left)
+
+    def step(self, key, left, action):
+        eaten = left * jnp.asarray(self.shares)[action]
+        return sr.Step(left - eaten, -1 / eaten)
+
+
+@pytest.mark.slow
+def test_the_critic_recovers_from_infinite_values():
+    assert sr.plan(Cake()).value.mean == pytest.approx(-1 / (2 * Cake.shares[3] ** 2), 0.01)

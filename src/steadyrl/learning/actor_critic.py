@@ -30,8 +30,8 @@ from .replay import Replay
 
 # The steps of a stretch. A run has 8 lanes, and twice as many from each of these numbers of steps.
 _TICKS, _FEWEST_LANES, _WIDER_FROM = 25, 8, (2e5, 1e6, 1e7)
-# The pilot takes this share of a run. With fewer steps than these, it would show too little.
-_PILOT_SHARE, _LEAST_PILOT = 0.02, 2000
+# The pilot takes this share of a run, and no fewer steps than these. A short run has none.
+_PILOT_SHARE, _LEAST_PILOT, _SHORT_RUN = 0.02, 2000, 40_000
 # Persistent temporal-difference errors are the critic's own, and others are noise. From the first
 # of these correlations to the second, the GAE's decay rises and the actor's weights stop decaying.
 _PERSISTENCES, _TRACES, _WEIGHT_DECAY, _PERSISTENCE_PACE = (-0.05, 0.2), (0.8, 0.97), 0.15, 0.02
@@ -120,15 +120,15 @@ class SmdActorCritic(Learner):
         seed: int,
         start: Policy | None,
     ) -> Scales:
-        count, scales = min(int(_PILOT_SHARE * steps), MOST_STEPS), Scales.plain(interface)
+        count = int(np.clip(_PILOT_SHARE * steps, min(_LEAST_PILOT, steps // 10 + 1), MOST_STEPS))
+        scales = Scales.plain(interface)
         # The learner names a fault itself, and keeps its policy, if its own actions lead there.
         with suppress(SteadyError):
-            if count >= _LEAST_PILOT:
+            if steps >= _SHORT_RUN:
                 pilot = Pilot.run(environment, np.random.SeedSequence(seed), count)
                 scales = pilot.scales(Collector(environment, environment.observer, interface))  # type: ignore[arg-type]
         if start is None:
             return scales
-        count = max(count, min(_LEAST_PILOT, steps // 10), 1)
         return starting_from(
             start, environment, interface, scales, self.hidden, np.random.SeedSequence(seed), count
         )

@@ -35,7 +35,7 @@ _UNUSUAL, FAR = 4.0, 16.0
 # No step counts for more than this many of the present policy's.
 _MOST_RATIO = 2.0
 # A value is taken to be at most this many times what its step's reward would earn over the horizon.
-_EARNABLE = 5.0
+_EARNABLE = 10.0
 # A critic's steps are short beside an error in its level, so this share of that is mended at once.
 _LEVELLING = 0.3
 # The weight of a KL penalty grows up to this divergence, so that a faint signal can still move far.
@@ -174,7 +174,7 @@ class Update:
         rises = nets.critic.rise(_traced_sums(errors, decays, weights), heights[:-1])
 
         pace, targets = jnp.maximum(1 / (1 + nets.updates), _PACE), heights[:-1] + weights * rises
-        if self.twins == 1:  # without twins, errors in the level would drown the advantages
+        if not self.interface.objective.limit:
             horizon = 1 / (1 - self.discounts(ticks, stage.discount).mean() + _TINY)
             targets = nets.critic.reined(targets, _EARNABLE * horizon * ticks.reward)
         critic = nets.critic.following(targets, pace, self.margins)

@@ -60,7 +60,7 @@ class Critic(NamedTuple):
     def reined(self, targets: Any, earnable: Any) -> Any:
         """On a logarithmic scale, targets lie between 0 and what can be earned, where that shows.
 
-        A bad policy's values may be infinite. They then keep their slopes, at a finite level.
+        A bad policy's values may be infinite, and would then sustain themselves under a good one.
         """
         if self.unit is None:
             return targets

@@ -31,8 +31,8 @@ class OlPomdp(Gpomdp):
     Attributes:
         gain: γ₀.
 
-    >>> result = sr.learn(sr.problems.ThreeState(), sr.OlPomdp(gain=1.0, trace_decay=0.0), steps=4000)
-    >>> round(result.value.mean, 2)
+    >>> method = sr.OlPomdp(gain=1.0, trace_decay=0.0)
+    >>> round(sr.learn(sr.problems.ThreeState(), method, steps=4000).value.mean, 2)
     0.8
     """
 
@@ -65,8 +65,8 @@ class NaturalPomdp(Gpomdp):
         gain: γ₀.
         damping: ε.
 
-    >>> result = sr.learn(sr.problems.ThreeState(), sr.NaturalPomdp(0.1, trace_decay=0.0), steps=4000)
-    >>> round(result.value.mean, 2)
+    >>> method = sr.NaturalPomdp(0.1, trace_decay=0.0)
+    >>> round(sr.learn(sr.problems.ThreeState(), method, steps=4000).value.mean, 2)
     0.8
     """
 
@@ -121,8 +121,8 @@ class SmdPomdp(Gpomdp):
         meta_gain: μ.
         decay: λ.
 
-    >>> result = sr.learn(sr.problems.ThreeState(), sr.SmdPomdp(1.0, 1.0, trace_decay=0.0), steps=4000)
-    >>> round(result.value.mean, 2)
+    >>> method = sr.SmdPomdp(1.0, 1.0, trace_decay=0.0)
+    >>> round(sr.learn(sr.problems.ThreeState(), method, steps=4000).value.mean, 2)
     0.8
     """
 

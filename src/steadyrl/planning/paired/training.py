@@ -28,8 +28,6 @@ TWINS, TICKS = 4, 16
 _PACE = 0.03
 # The decay of the GAE, and how far PPO lets a probability move on one block.
 _TRACE, _CLIP = 0.85, 0.2
-# Without it, noise builds up in the actor's weights, and some actions crowd out their neighbours.
-_WEIGHT_DECAY = 0.06
 # Steps grow to their full length over so many iterations.
 _WARM_UP = 10
 # Episodes restart with these chances an iteration: always, when far, and at first.
@@ -115,7 +113,6 @@ class Trainer:
             _CLIP,
             share,
             share,
-            _WEIGHT_DECAY,
         )
         nets, _ = self.update(nets, block, stage, slopes)
         # The inputs' units come to rest well before the networks do.
