@@ -36,8 +36,8 @@ _ELITE = 0.15
 _MUTANTS = 0.5
 # The law of the candidates moves this share of the way to the elite's.
 _PACE = 0.6
-# Generations: at least, and more for each parameter. The last few have this many times the steps.
-_GENERATIONS, _GENERATIONS_EACH, _FINAL_GENERATIONS, _FINAL_FACTOR = 4, 5, 3, 8
+# Generations for each parameter that explore, that close in, and that have so many times the steps.
+_EXPLORING, _CLOSING, _FINAL, _FINAL_FACTOR = 5, 1, 2, 8
 # A whole number's deviation stays above this, so that its neighbours are still tried.
 _LEAST_DEVIATION = 0.45
 # A candidate's episodes side by side, and its steps in all: in a compiled loop, and on the host.
@@ -99,14 +99,14 @@ def best_parameters(
     require_count("seed", seed, least=0)
     box = _Box.of(rule, ranges)
     score, rng = _scorer(environment, rule, box), np.random.default_rng([seed, 1])
-    generations = _GENERATIONS + _GENERATIONS_EACH * len(box.names)
+    exploring, closing, final = len(box.names) * np.cumsum([_EXPLORING, _CLOSING, _FINAL])
     mean, covariance = np.full(len(box.names), 0.5), np.eye(len(box.names)) / 12
     batches = min(math.ceil(len(mean) / _PARAMETERS_EACH), _MOST_BATCHES)
     points, best = rng.random((batches * _BATCH, len(mean))), mean
     floor = np.diag((box.whole * _LEAST_DEVIATION / (box.high - box.low + 1)) ** 2)
-    for number in range(generations + _FINAL_GENERATIONS):
+    for number in range(final):
         noise = np.random.SeedSequence(seed, spawn_key=(1, number))
-        factor, parts = 1 if number < generations else _FINAL_FACTOR, np.split(points, batches)
+        factor, parts = 1 if number < closing else _FINAL_FACTOR, np.split(points, batches)
         scores = np.concatenate([score(box.values(part), noise, factor) for part in parts])
         ranked = np.argsort(-scores, kind="stable")
         elite = points[ranked[: min(int(_ELITE * len(points)), np.isfinite(scores).sum())]]
@@ -116,7 +116,7 @@ def best_parameters(
         covariance += _PACE * ((elite - mean).T @ (elite - mean) / len(elite) - covariance)
         mean, best = mean + _PACE * (elite.mean(0) - mean), elite[0]
         drawn = rng.multivariate_normal(mean, covariance + floor, len(points) - 2, method="eigh")
-        mutants = rng.random(len(drawn)) < _MUTANTS * (number < generations - _FINAL_GENERATIONS)
+        mutants = rng.random(len(drawn)) < _MUTANTS * (number < exploring)
         drawn[mutants] = best
         drawn[mutants, rng.integers(len(mean), size=mutants.sum())] = rng.random(mutants.sum())
         points = np.vstack([mean, best, drawn]).clip(0, 1)

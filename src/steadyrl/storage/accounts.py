@@ -30,8 +30,9 @@ def heading(model: Any, method: Any, origin: Json) -> dict[str, Json]:
 
 
 def device() -> str:
-    """What JAX computes on, such as "cpu" or "2 × NVIDIA H100 80GB HBM3"."""
-    first, *others = xla.devices()
+    """What large work runs on, such as "cpu" or "2 × NVIDIA H100 80GB HBM3"."""
+    with xla.placed(large=True):
+        first, *others = xla.devices()
     return f"{len(others) + 1} × {first.device_kind}" if others else first.device_kind
 
 
