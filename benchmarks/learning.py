@@ -17,6 +17,7 @@ import numpy as np
 import steadyrl as sr
 from benchmarks import textbook
 from steadyrl import problems
+from steadyrl.errors import NotFiniteError
 from steadyrl.spec import ModelSpec, provides
 
 
@@ -121,8 +122,12 @@ def optimum(row):
 
 def outcome(row, case, seed):
     model = row.make() if case.units == 1 else Rescaled(row.make(), case.units)
-    policy = sr.learn(model, case.method, steps=case.length * row.steps, seed=seed).policy
-    found, best = case.units * value(model, policy), optimum(row)
+    try:
+        policy = sr.learn(model, case.method, steps=case.length * row.steps, seed=seed).policy
+        found = case.units * value(model, policy)
+    except NotFiniteError:  # the policy makes the model overflow
+        found = -np.inf
+    best = optimum(row)
     return found if best is None else 100 * (best - found) / abs(best)
 
 

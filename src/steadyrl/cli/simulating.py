@@ -32,10 +32,8 @@ def run_simulate(
     if Path(source).is_dir() or ".py" not in source:
         saved = Saved.read(source)
         model = model_for([saved], problem, settings)[1]
-        policy, sample = (
-            saved.policy(model),
-            saved.document.get("value", {}).get("form") == "sampled actions",
-        )
+        policy = saved.policy(model)
+        sample = saved.document.get("value", {}).get("form") == "sampled actions"
     elif problem is None:
         raise SteadyError(f"Say which model the rule {source} is for, with --problem.")
     else:

@@ -39,10 +39,8 @@ def loss_of(
     environment: Environment, student: Policy, teacher: Policy, seed: int = 0
 ) -> tuple[Estimate, Estimate, float]:
     """The student's value, its paired loss, and that as a share of the teacher's value."""
-    noise, steps = (
-        np.random.SeedSequence(seed, spawn_key=(3,)),
-        default_steps(environment, student, teacher),
-    )
+    noise = np.random.SeedSequence(seed, spawn_key=(3,))
+    steps = default_steps(environment, student, teacher)
     own, other = sample_returns(environment, [student, teacher], noise, steps)
     loss = Estimate.of(other.minus(own))
     return Estimate.of(own), loss, loss.mean / (abs(other.values.mean()) or 1e-300)

@@ -45,10 +45,8 @@ Method = Callable[[Any], Any]  # of one row of an observation, in a trace
 @xla.preferring_cpu()
 def export(environment: Environment, policy: Policy, path: Path) -> Estimate | None:
     """Write the file, and return what a distilled network loses, if one was needed."""
-    observer, examples = (
-        environment.observer,
-        Examples.of(environment, policy, policy, _EXAMPLES, 0),
-    )
+    observer = environment.observer
+    examples = Examples.of(environment, policy, policy, _EXAMPLES, 0)
     features, allowed = (
         _portable(observer, name, examples.view) for name in ("features", "allowed")
     )

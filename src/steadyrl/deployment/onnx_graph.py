@@ -200,10 +200,8 @@ class _Graph:
             case "pad" if not any(inner for *_, inner in settings["padding_config"]):
                 return add("Pad", x, np.transpose(settings["padding_config"])[:2].ravel(), given[1])
             case _ if (name := _REDUCTIONS.get(operation.removeprefix("reduce_"))) is not None:
-                numbers, axes = (
-                    self.cast(x, int if kind == "b" else x.dtype),
-                    np.array(settings["axes"], int),
-                )
+                numbers = self.cast(x, int if kind == "b" else x.dtype)
+                axes = np.array(settings["axes"], int)
                 return self.cast(
                     add(f"Reduce{name}", numbers, axes, keepdims=0, noop_with_empty_axes=1),
                     result.dtype,

@@ -163,10 +163,8 @@ class SmdActorCritic(Learner):
         replay, lanes = state.replay.including(block), len(state.limits)
         novelty = state.novelty.including(interface, block.ticks, clock.steps)
         schedule = _Schedule.of(clock, block, state)
-        batches, myopia = (
-            clock.steps / (replay.batch * _TICKS),
-            (1 - schedule.done) / schedule.horizon,
-        )
+        batches = clock.steps / (replay.batch * _TICKS)
+        myopia = (1 - schedule.done) / schedule.horizon
         if interface.objective.discount == 1:  # nothing shows beyond the model's own truncations
             myopia = myopia.clip(min=replay.kept.ticks.truncated.sum() / (replay.count * _TICKS))
         margins = _MARGINS if state.nets.critic.unit is None else _LOGARITHMIC_MARGINS

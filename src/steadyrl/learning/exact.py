@@ -17,7 +17,7 @@ from ..mdp.tabular import VANISHING
 from ..mdp.transitions import Table, Transitions
 from ..policy import View
 from ..simulation.environment import Environment
-from ..simulation.environments import environment_of
+from ..simulation.environments import Problem, environment_of
 from ..simulation.simulator import Simulator
 from .published.distributions import Softmax
 from .published.mlp import apply
@@ -42,10 +42,8 @@ class ExactEvaluator:
         listed = spec.has_outcomes and spec.has_starts and spec.num_actions
         if not (isinstance(simulator, Simulator) and listed) or objective.limit:
             return None
-        starts, most = (
-            Starts(*simulator.starts()),
-            min(_MOST_STATES, _MOST_PAIRS // spec.num_actions),
-        )
+        starts = Starts(*simulator.starts())
+        most = min(_MOST_STATES, _MOST_PAIRS // spec.num_actions)
         mdp = list_states(
             simulator, starts, starts.states, None, lambda n, _: n <= most, end_at_truncation=True
         )
@@ -80,7 +78,7 @@ class ExactEvaluator:
 
 
 @xla.preferring_cpu()
-def exact_gradient(model: Any, network: Any) -> Any:
+def exact_gradient(model: Problem, network: Any) -> Any:
     """The gradient of a softmax policy's value on a finite model, as a tree like the network.
 
     Args:

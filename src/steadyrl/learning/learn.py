@@ -10,8 +10,9 @@ from ..jobs.job import Budget, Job, start_job
 from ..jobs.progress import Reporter
 from ..model import Model, with_fields
 from ..networks.pilot import Scales
-from ..simulation.environments import environment_of
+from ..simulation.environments import Problem, environment_of
 from ..simulation.rollout import sample_steps
+from ..simulation.rules import PolicyLike
 from ..storage.accounts import device
 from ..storage.checkpoints import Out
 from ..storage.saving import Folder
@@ -32,13 +33,13 @@ _MOST_STEPS = 2 * 10**11
 
 
 def learn(
-    model: Any,
+    model: Problem,
     method: Learner = SmdActorCritic(),  # noqa: B008
     *,
     steps: int,
     runs: int = 1,
     seed: int = 0,
-    start: Any = None,
+    start: PolicyLike | None = None,
     progress: Reporter | None = None,
     out: Folder | Out | None = None,
     workers: Any = None,

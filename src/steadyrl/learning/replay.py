@@ -38,10 +38,8 @@ class Replay:
 
         stretches = _by_lanes(block, lambda part, axis: jnp.moveaxis(part, axis, 0))
         lanes, size = len(stretches.ticks.reward), len(self.kept.ticks.reward)
-        kept, count = (
-            jax.tree.map(written, self.kept, stretches),
-            jnp.minimum(self.count + lanes, size),
-        )
+        kept = jax.tree.map(written, self.kept, stretches)
+        count = jnp.minimum(self.count + lanes, size)
         return replace(self, kept=kept, count=count, place=(self.place + lanes) % size)
 
     def drawn(self, number: Any, batches: Any) -> Block:

@@ -154,10 +154,8 @@ class Training:
 
 
 def interface_of(environment: Environment, learner: Learner) -> Interface:
-    spec, features = (
-        environment.spec,
-        environment.observer.features(environment.first_observation()).shape[1],
-    )
+    spec = environment.spec
+    features = environment.observer.features(environment.first_observation()).shape[1]
     if features > _MOST_FEATURES:
         raise SteadyError(
             f"{spec.name} has {features:,} features, and `learn` takes at most "

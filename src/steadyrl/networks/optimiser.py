@@ -45,10 +45,8 @@ class Optimiser(NamedTuple):
 
     @classmethod
     def new(cls, network: Any, gains: Gains) -> Self:
-        zeros, first = (
-            jax.tree.map(np.zeros_like, network),
-            np.float32(min(gains.first, gains.most)),
-        )
+        zeros = jax.tree.map(np.zeros_like, network)
+        first = np.float32(min(gains.first, gains.most))
         return cls(
             zeros,
             jax.tree.map(lambda _: first, network),

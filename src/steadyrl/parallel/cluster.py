@@ -72,10 +72,8 @@ class Cluster(Executor, ExitStack):
         return self._size or max(self._client.scheduler_info(0).get("total_threads", 0), 2)
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        client, calls = (
-            self._prepared(),
-            [partial(self._inheriting(function), item) for item in items],
-        )
+        client = self._prepared()
+        calls = [partial(self._inheriting(function), item) for item in items]
         futures = client.map(operator.call, calls, pure=False)
         try:
             while futures:

@@ -8,7 +8,8 @@ from .. import xla
 from ..errors import SteadyError, as_count
 from ..jobs.job import Budget, start_job
 from ..jobs.progress import Reporter
-from ..simulation.environments import environment_of
+from ..simulation.environments import Problem, environment_of
+from ..simulation.rules import PolicyLike
 from ..simulation.simulator import Simulator
 from ..storage.checkpoints import Out
 from ..storage.saving import Folder
@@ -25,11 +26,11 @@ _MOST_NUMBERS = 2000
 
 @xla.preferring_cpu()
 def plan(
-    model: Any,
+    model: Problem,
     method: Planner = Auto(),  # noqa: B008
     *,
     seed: int = 0,
-    start: Any = None,
+    start: PolicyLike | None = None,
     at_most: Mapping[str, float] | None = None,
     budget: Budget | None = None,
     evaluation_steps: int | None = None,

@@ -18,7 +18,7 @@ from ..errors import SteadyError, require_count
 from ..policy import Policy
 from ..simulation.compiled import CompiledSimulator, TracedEnv
 from ..simulation.environment import Environment
-from ..simulation.environments import environment_of
+from ..simulation.environments import Problem, environment_of
 from ..simulation.evaluation import default_steps
 from ..simulation.intervals import Estimate
 from ..simulation.managed import managed
@@ -64,7 +64,7 @@ class Tuned:
 
 @xla.preferring_cpu()
 def tune(
-    model: Any, rule: Callable[..., Any], /, *, seed: int = 0, **ranges: tuple[float, float]
+    model: Problem, rule: Callable[..., Any], /, *, seed: int = 0, **ranges: tuple[float, float]
 ) -> Tuned:
     """Find the best parameters for a rule of your own.
 

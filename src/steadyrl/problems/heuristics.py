@@ -52,10 +52,8 @@ def _capped_base_stock(model: LostSales) -> Heuristic:
 
 def _echelon_base_stock(model: Serial) -> Heuristic:
     """The optimal kind of rule, with each level half way between two newsvendor bounds."""
-    costs, periods = (
-        model.penalty + np.append(model.holding_costs, 0),
-        3 + 2 * np.arange(model.stages),
-    )
+    costs = model.penalty + np.append(model.holding_costs, 0)
+    periods = 3 + 2 * np.arange(model.stages)
     margins = (special.ndtri(costs[1:] / costs[0]) + special.ndtri(costs[1:] / costs[:-1])) / 2
     levels = serial.MEAN_DEMAND * periods + serial.DEMAND_DEVIATION * np.sqrt(periods) * margins
 

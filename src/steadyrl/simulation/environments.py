@@ -9,6 +9,9 @@ from .compiled import CompiledSimulator
 from .environment import Environment
 from .host import HostSimulator
 
+# What the public functions take: a model, or what an adapter has made.
+Problem = Model | NumpyModel | Environment
+
 
 def environment_of(model: Any) -> Environment:
     """A model's environment. An adapter for an outside environment is one already."""

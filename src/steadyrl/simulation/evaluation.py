@@ -11,12 +11,12 @@ from ..errors import SteadyError, as_count, require_count
 from ..parallel import worker_pool
 from ..policy import Policy
 from .environment import Environment
-from .environments import environment_of
+from .environments import Problem, environment_of
 from .intervals import Estimate, Returns
 from .managed import managed
 from .returns import sample_returns
 from .rollout import compilable
-from .rules import as_policy
+from .rules import PolicyLike, as_policy
 
 # By default a compiled loop runs for these nominal seconds, and the host's for a second's worth of
 # calls or of slow decisions. Each has its fewest and its most steps.
@@ -76,8 +76,8 @@ class Comparison(Mapping[str, Estimate]):
 
 
 def evaluate(
-    model: Any,
-    policy: Any,
+    model: Problem,
+    policy: PolicyLike,
     seed: int = 0,
     *,
     steps: int | None = None,
@@ -105,8 +105,8 @@ def evaluate(
 
 @xla.preferring_cpu()
 def compare(
-    model: Any,
-    policies: Mapping[str, Any],
+    model: Problem,
+    policies: Mapping[str, PolicyLike],
     seed: int = 0,
     *,
     steps: int | None = None,

@@ -133,11 +133,9 @@ def _earned(
     while done < count:
         rollout = start(count - done, "number", "age", "earned", "ended", first=done, limit=length)
         for part in rollout.run():
-            numbers, age, earned = (
-                part.number.ravel(),
-                part.age.ravel(),
-                part.earned.reshape(-1, columns),
-            )
+            numbers = part.number.ravel()
+            age = part.age.ravel()
+            earned = part.earned.reshape(-1, columns)
             events = [(totals, part.ended)]
             events += [(mark, age == at) for mark, at in zip(marks, ages, strict=True) if marked]
             for table, happens in events:
@@ -157,10 +155,8 @@ def _filled_in(earned: np.ndarray, steps: int) -> tuple[Returns, float]:
     sizes = np.abs(earned).mean(1)
     decay = min(sizes[2] / (sizes[1] or math.inf), _SLOWEST_DECAY) or _SLOWEST_DECAY
     rests = fourth * decay / (1 - decay)
-    returns, rest = (
-        Returns(totals + rests, steps, np.array([0, rests.mean()])),
-        np.abs(rests).mean(),
-    )
+    returns = Returns(totals + rests, steps, np.array([0, rests.mean()]))
+    rest = np.abs(rests).mean()
     noise = _SMALL_BESIDE_NOISE * returns.standard_error
     if rest > max(_LARGE_REST * sizes[0], noise):
         unsettled = "too much of the value lies beyond the end of the simulation"

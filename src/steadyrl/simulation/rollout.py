@@ -253,11 +253,9 @@ class Rollout:
             self._pure = None
             self._episodes = before._replace(states=simulator.layout.pack(before.states))
             return None
-        self._episodes, self.tick, self.steps = (
-            episodes,
-            self.tick + int(taken),
-            self.steps + int(steps),
-        )
+        self._episodes = episodes
+        self.tick = self.tick + int(taken)
+        self.steps = self.steps + int(steps)
         simulator.calls += int(steps)
         trajectory = take(trajectory, np.s_[:taken, : self.count])
         layouts = {"states": simulator.layout, "observations": simulator.observer.layout}

@@ -24,6 +24,9 @@ from .tracing import Traced
 _REPEATS = 256
 _RAISED = "The rule raised this"
 
+# A policy, or a function of one observation.
+PolicyLike = Policy | Callable[..., Any]
+
 
 class ForbiddenActionError(SteadyError):
     """A user's policy gave something that is no action, or is not allowed."""

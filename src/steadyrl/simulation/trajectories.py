@@ -7,10 +7,10 @@ import numpy as np
 
 from .. import xla
 from ..errors import SteadyError, as_count, require_count
-from .environments import environment_of
+from .environments import Problem, environment_of
 from .managed import managed
 from .rollout import Rollout, Trajectory
-from .rules import as_policy
+from .rules import PolicyLike, as_policy
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -47,8 +47,8 @@ class Trajectories(dict[str, np.ndarray]):
 
 @xla.preferring_cpu()
 def simulate(
-    model: Any,
-    policy: Any,
+    model: Problem,
+    policy: PolicyLike,
     episodes: int = 10,
     steps: int | None = None,
     *,

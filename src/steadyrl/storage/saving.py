@@ -17,7 +17,7 @@ from ..errors import SteadyError
 from ..files import write_whole, writing_to
 from ..layout import Rows
 from ..policy import Observer, Policy, View
-from ..simulation.environments import environment_of
+from ..simulation.environments import Problem, environment_of
 from ..simulation.rules import is_users
 from ..spec import provides
 from .accounts import heading, plain
@@ -78,7 +78,7 @@ def save(result: Any, folder: Path, origin: Json = None, *, by_job: bool = False
 
 
 @xla.preferring_cpu()
-def load(folder: Folder, model: Any) -> Policy:
+def load(folder: Folder, model: Problem) -> Policy:
     """The policy that was saved in a folder, for this model. No code from the folder is run.
 
     The model's parameters may differ from those at the time, as long as its observations, features,

@@ -63,10 +63,8 @@ def _masks_of_states(original: Any) -> np.ndarray | None:
     env = copy.copy(original)
     env.render_mode, env.np_random = None, np.random.default_rng(0)
     states, actions = int(env.observation_space.n), int(env.action_space.n)
-    masks, allowed = (
-        Masks(env, env.observation_space, Choice(actions)),
-        np.ones((states, actions), bool),
-    )
+    masks = Masks(env, env.observation_space, Choice(actions))
+    allowed = np.ones((states, actions), bool)
     for state in range(states if masks.separate else 0):
         env.initial_state_distrib = np.eye(1, states, state)[0]
         observation, info = env.reset()

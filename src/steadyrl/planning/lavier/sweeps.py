@@ -121,10 +121,8 @@ def _fixed_point(
 
     That leaves a contraction.
     """
-    endless, discount = (
-        transitions.endless,
-        _AVERAGE_DISCOUNT if continuing else transitions.discount,
-    )
+    endless = transitions.endless
+    discount = _AVERAGE_DISCOUNT if continuing else transitions.discount
     transitions = replace(transitions, discount=discount)
     # The shortest steps discount least.
     kept = discount * max(transitions.probabilities.sum(1).max(), 1) if not continuing else discount

@@ -101,10 +101,8 @@ class Trainer:
 
     def improve(self, run: Run, phase: Phase, block: Block, slopes: Any = None) -> Run:
         """Update both networks and their units on a block. `slopes` replace the actor's own."""
-        done, nets = (
-            phase.done(run.iteration),
-            run.nets._replace(deviations=self._deviations(run, phase)),
-        )
+        done = phase.done(run.iteration)
+        nets = run.nets._replace(deviations=self._deviations(run, phase))
         share = ((done * phase.length + 1) / _WARM_UP).clip(max=1) * (1 - done)
         stage = Stage(
             barrier(phase.exploration(run.iteration)),
