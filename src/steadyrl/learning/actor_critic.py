@@ -34,7 +34,7 @@ _TICKS, _FEWEST_LANES, _WIDER_FROM = 25, 8, (2e5, 1e6, 1e7)
 _PILOT_SHARE, _LEAST_PILOT, _SHORT_RUN = 0.02, 2000, 40_000
 # Persistent temporal-difference errors are the critic's own, and others are noise. From the first
 # of these correlations to the second, the GAE's decay rises and the actor's weights stop decaying.
-_PERSISTENCES, _TRACES, _WEIGHT_DECAY, _PERSISTENCE_PACE = (-0.05, 0.2), (0.8, 0.97), 0.15, 0.02
+_PERSISTENCES, _TRACES, _WEIGHT_DECAY, _PERSISTENCE_PACE = (-0.05, 0.2), (0.8, 0.97), 0.08, 0.02
 # The KL penalty's weight. It falls with a normal law's scale, or a narrow law could hardly move.
 _RESTRAINT = 0.5
 # On replayed steps a critic with any margin can run away. A logarithmic one is reined in otherwise.
@@ -52,14 +52,14 @@ _ACTOR_PACE, _ACTOR_POWER, _LENGTH_POWER, _CRITIC_PACE, _CRITIC_POWER = 1.7, 0.3
 # SMD looks only a short way ahead. Gains would fall too soon without a floor, and chase the last
 # few episodes without a ceiling.
 _LEAST_GAIN, _MOST_GAIN = 3e-3, 0.02
-# The inputs' units close this share of the gap to a batch's. The actor reads them this far out.
-_PACE, _FURTHEST = 0.015, 2.5
+# The inputs' units close this share of the gap to a batch's. The actor's saturate this far out.
+_PACE, _FURTHEST = 0.015, 3.5
 # Exploration falls with this power of the steps past so many, and by a last factor over the run.
 _COOLING_POWER, _COOLING_STEPS, _LAST_FACTOR = 0.15, 1e4, 0.1
 _BARRIER = 0.7
 # A normal law's scale starts at the first of these (from a rule, the second), and stays below the
 # third. It moves at this rate to where its noise costs so many times the barrier's temperature.
-_DEVIATIONS, _DEVIATION_RATE, _NOISE_COST = (1.25, 0.5, 1.5), 0.05, 1.3
+_DEVIATIONS, _DEVIATION_RATE, _NOISE_COST = (1.25, 0.5, 1.5), 0.1, 1.3
 # A critic first looks this many steps ahead: where states may run away, and where episodes end.
 _FIRST_HORIZONS = (5.0, 30.0)
 # Over this share of a run, or so many steps, that grows to this share of a lane's steps.

@@ -35,7 +35,7 @@ _UNUSUAL, FAR = 4.0, 16.0
 # No step counts for more than this many of the present policy's.
 _MOST_RATIO = 2.0
 # A value is taken to be at most this many times what its step's reward would earn over the horizon.
-_EARNABLE = 10.0
+_EARNABLE = 6.0
 # A critic's steps are short beside an error in its level, so this share of that is mended at once.
 _LEVELLING = 0.3
 # The weight of a KL penalty grows up to this divergence, so that a faint signal can still move far.
@@ -251,8 +251,10 @@ class Update:
         errors = ticks.reward + self.discounts(ticks, stage.discount) * later - values[:-1]
         if not self.interface.objective.continuing:
             return errors
-        average = (counted * errors).sum() / ((counted * ticks.duration).sum() + _TINY)
-        return errors - ticks.duration * average
+        # Time costs the average reward. Were that taken from the errors, they could feed on it.
+        rate = (counted * ticks.reward).sum() / ((counted * ticks.duration).sum() + _TINY)
+        errors -= rate * ticks.duration
+        return errors - (counted * errors).sum() / (counted.sum() + _TINY)
 
     def _split(self, table: Any) -> tuple[Any, Any]:
         """Each group's mean at each tick, and each step's difference from its baseline."""

@@ -83,7 +83,7 @@ class Actor(NamedTuple):
 
     encoding: Encoding
     network: Network
-    # In standard units, a more unusual input is read as this one. Without twins, a network learns
+    # Inputs saturate at this, in standard units. Without twins, a network learns
     # too little out there to be trusted: it might leave a long queue unserved for ever.
     furthest: Any = None
 
@@ -92,7 +92,9 @@ class Actor(NamedTuple):
 
     def read(self, inputs: Any) -> Any:
         encoded = self.encoding(inputs)
-        return encoded if self.furthest is None else encoded.clip(-self.furthest, self.furthest)
+        if self.furthest is None:
+            return encoded
+        return self.furthest * namespace(encoded).tanh(encoded / self.furthest)
 
 
 def _unit(values: np.ndarray) -> float:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import SteadyError
-from ..jobs.job import Job
+from ..jobs.job import Budget, Job
 from ..simulation.evaluation import default_steps
 from ..simulation.intervals import Estimate
 from ..simulation.returns import sample_returns
@@ -30,6 +30,8 @@ _RISE = 4.0
 _CLOSE, _NOTABLE = 0.003, 0.01
 # Of a budget, the share for the first plan.
 _FIRST_SHARE = 0.3
+# A policy that is close to a limit is measured for this many times as long.
+_LONGER = 6
 
 
 class _Column(NamedTuple):
@@ -37,6 +39,7 @@ class _Column(NamedTuple):
     prices: np.ndarray  # at which it was planned
     value: float
     usage: np.ndarray  # of each limited metric: the upper end of its interval
+    least: np.ndarray  # and the lower end
 
 
 @dataclass(frozen=True)
@@ -58,19 +61,20 @@ class Limited(Planner):
         for number in range(_MOST_PLANS):
             before = job.simulator.calls, job.seconds
             plan = plan if not number else self._replanned(job, plan, prices)
-            value = self._measured(job, plan, steps, 2)
-            column = _Column(plan, prices, value.mean, self._usage(value, upper=True))
+            value = self._measured(job, plan, steps, 1, 2)
+            column = _Column(
+                plan, prices, value.mean, self._usage(value, "high"), self._usage(value, "low")
+            )
             # A policy that is found again takes the place of its twin, with the nearer prices.
             columns = [other for other in columns if other.value != column.value] + [column]
             if not number:
                 caps = (abs(value.mean) or 1) / (np.maximum(abs(column.usage), abs(limits)) + 1e-12)
             weights, duals, short = _best_mix(columns, limits, caps)
-            if feasible := _within(columns, limits):
-                job.checkpointer.policy = off_grid(feasible[0].plan.policy)
-                gap = weights @ [column.value for column in columns] - feasible[0].value
-                if gap <= _CLOSE * abs(feasible[0].value) and (
-                    feasible[0].prices * (limits - feasible[0].usage)
-                ).sum() <= _NOTABLE * abs(feasible[0].value):
+            if best := _best_within(columns, limits):
+                job.checkpointer.policy = off_grid(best.plan.policy)
+                gap = weights @ [column.value for column in columns] - best.value
+                size, unused = abs(best.value), best.prices @ (limits - best.usage)
+                if gap <= _CLOSE * size and unused <= _NOTABLE * size:
                     break
             spent = job.simulator.calls - before[0], job.seconds - before[1]
             if 2 * spent[0] > spare_calls(job) or 2 * spent[1] > spare_seconds(job):
@@ -92,9 +96,16 @@ class Limited(Planner):
         steps: int,
     ) -> Plan:
         """The best policy that meets the limits on fresh noise too."""
-        for number, (plan, prices, *_) in enumerate(_within(columns, limits)):
-            value = self._measured(job, plan, steps, 15, number)
-            if (self._usage(value, upper=False) > limits).any():
+        possible = [column for column in columns if (column.least <= limits).all()]
+        for number, (plan, prices, _, usage, _) in enumerate(
+            sorted(possible, key=lambda c: -c.value)
+        ):
+            # One whose interval held a limit must now be shown to meet it, on a longer run.
+            doubtful = bool((usage > limits).any())
+            if doubtful and job.budget != Budget():
+                continue
+            value = self._measured(job, plan, steps, _LONGER if doubtful else 1, 15, number)
+            if (self._usage(value, "high" if doubtful else "mean") > limits).any():
                 continue
             stopped = f"met the limits after trying {len(columns)} policies"
             if far := gap > _NOTABLE * abs(value.mean):
@@ -131,18 +142,18 @@ class Limited(Planner):
         named = dict(zip(self.at_most, prices, strict=True))
         return job.but(prices=np.array([named.get(n, 0.0) for n in job.simulator.metric_names]))
 
-    def _measured(self, job: Job, plan: Plan, steps: int, *purpose: int) -> Estimate:
+    def _measured(self, job: Job, plan: Plan, steps: int, factor: int, *purpose: int) -> Estimate:
         job.report("measuring the metrics")
         policy, patience = off_grid(plan.policy), 1 if job.budget.calls else 16
-        steps = min(steps, self.steps or default_steps(job.simulator, policy))
+        steps = factor * min(steps, self.steps or default_steps(job.simulator, policy))
         [returns] = sample_returns(
             job.simulator, [policy], job.seeds(*purpose), steps, patience=patience
         )
         return Estimate.of(returns)
 
-    def _usage(self, value: Estimate, upper: bool) -> np.ndarray:
+    def _usage(self, value: Estimate, end: str) -> np.ndarray:
         own = [value.metrics[name] for name in self.at_most]
-        return np.array([one.high if upper and not one.drifting else one.mean for one in own])
+        return np.array([one.mean if one.drifting else getattr(one, end) for one in own])
 
 
 def require_limits(simulator: Simulator, at_most: Any) -> dict[str, float]:
@@ -161,10 +172,9 @@ def require_limits(simulator: Simulator, at_most: Any) -> dict[str, float]:
     return {name: float(limit) for name, limit in at_most.items()}
 
 
-def _within(columns: list[_Column], limits: np.ndarray) -> list[_Column]:
-    """Those that meet the limits, the best first."""
+def _best_within(columns: list[_Column], limits: np.ndarray) -> _Column | None:
     feasible = (column for column in columns if (column.usage <= limits).all())
-    return sorted(feasible, key=lambda column: -column.value)
+    return max(feasible, key=lambda column: column.value, default=None)
 
 
 def _best_mix(

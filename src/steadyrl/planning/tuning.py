@@ -37,7 +37,7 @@ _MUTANTS = 0.5
 # The law of the candidates moves this share of the way to the elite's.
 _PACE = 0.6
 # Generations for each parameter that explore, that close in, and that have so many times the steps.
-_EXPLORING, _CLOSING, _FINAL, _FINAL_FACTOR = 5, 1, 2, 8
+_EXPLORING, _CLOSING, _FINAL, _FINAL_FACTOR = 8, 1, 2, 8
 # A whole number's deviation stays above this, so that its neighbours are still tried.
 _LEAST_DEVIATION = 0.45
 # A candidate's episodes side by side, and its steps in all: in a compiled loop, and on the host.
