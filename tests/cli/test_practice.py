@@ -66,6 +66,7 @@ def test_steps_are_written_and_drawn(steadyrl):
     assert Path("s.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_a_saved_policy_is_explained_and_exported(steadyrl):
     steadyrl("plan stall.py --out plan")
     assert "action = 2" in steadyrl("explain plan --problem stall.py").out

@@ -61,6 +61,7 @@ def test_the_line_searches_of_conjpomdp_count_as_steps():
     assert (steps >= 4 * (1 + 3 * searches)).all()  # a gradient, and two probes at the least
 
 
+@pytest.mark.slow
 def test_smd_and_ol_approach_the_optimum_and_the_gains_move():
     data = result_of("three-state").data
     assert 0.79 < data["OLPOMDP"].mean[-1] < data["SMDPOMDP"].mean[-1] <= 0.8

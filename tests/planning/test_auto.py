@@ -44,6 +44,7 @@ def test_it_is_insured_against_between_anchors_too():
     assert result.value.mean == -1
 
 
+@pytest.mark.slow
 def test_sampling_goes_on_until_noisy_arms_are_told_apart():
     class Arms(Insure):
         def step(self, key, state, arm):

@@ -164,6 +164,7 @@ def test_a_forbidden_action_is_never_stepped_or_chosen():
     assert (policy.q(places[:50])[:, 3] == -np.inf).all()
 
 
+@pytest.mark.slow
 def test_the_put_with_nan_after_exercise():
     class Careless(AmericanPut):
         def step(self, key, state, action):

@@ -35,6 +35,7 @@ def test_the_gain_on_a_rule_is_the_true_one(solve):
     assert "gains" in str(result)
 
 
+@pytest.mark.slow
 def test_a_network_begins_where_the_rule_is():
     frozen = sr.SmdActorCritic(gain=0.0)
     [policy] = sr.learn(Shop(), frozen, steps=20_000, start=top_up).policies
@@ -89,6 +90,7 @@ def test_tuning_finds_real_numbers_for_a_rule_that_reads_the_time():
     assert tuned.parameters["least"] == pytest.approx(0.5, abs=0.04)
 
 
+@pytest.mark.slow
 def test_tuning_in_python_drops_settings_that_take_forbidden_actions():
     def rule(state, level):
         return max(level - sum(state.values()), 0)

@@ -13,7 +13,7 @@ from ..networks.experience import Interface, Tick
 
 # The first rewards are those of so many steps. They persist above this correlation.
 _FIRST_STEPS, _PERSISTENT = 800, 0.3
-# A step stands out if it ends its episode early, or beats the best of those by so many deviations.
+# A step stands out if it ends its episode early, or beats the mean of those by so many deviations.
 _STANDS_OUT, _CLUES = 3.0, 8
 # The bonus is for a state's mean square in standard units, up to this. It is over half way.
 _FURTHEST, _LAST_SHARE = 5.5, 0.5
@@ -21,33 +21,27 @@ _RESOLUTION = 1e-5
 
 
 class Novelty(NamedTuple):
-    moments: Any  # of the first rewards: their size, their variance, and that with the next one
-    best: Any
+    moments: Any  # of the first rewards: their mean, their variance, and that with the next one
     clues: Any
 
     @classmethod
     def unknown(cls) -> Self:
-        return cls(np.zeros(3, np.float32), np.float32(-np.inf), np.float32(0))
+        return cls(np.zeros(3, np.float32), np.float32(0))
 
     def including(self, interface: Interface, ticks: Tick, steps: Any) -> "Novelty":
         rewards, first = ticks.reward, steps <= max(_FIRST_STEPS, ticks.reward.size)
         centred = rewards - rewards.mean()
-        own = jnp.stack(
-            [abs(rewards.mean()), (centred**2).mean(), (centred[1:] * centred[:-1]).mean()]
-        )
+        own = jnp.stack([rewards.mean(), (centred**2).mean(), (centred[1:] * centred[:-1]).mean()])
         moments = self.moments + first * rewards.size / steps * (own - self.moments)
-        best = jnp.where(first, jnp.maximum(self.best, rewards.max()), self.best)
-        high = rewards > best + _STANDS_OUT * jnp.sqrt(moments[1]) + _RESOLUTION * abs(best)
-        return Novelty(
-            moments,
-            best,
-            self.clues + jnp.sum(high | (ticks.terminal & ~interface.at_limit(ticks.reached))),
-        )
+        mean, variance, _ = moments
+        high = rewards > mean + _STANDS_OUT * jnp.sqrt(variance) + _RESOLUTION * abs(mean)
+        early = ticks.terminal & ~interface.at_limit(ticks.reached)
+        return Novelty(moments, self.clues + jnp.sum(high | early))
 
     def bonus(self, distances: Any, done: Any) -> Any:
         """For reaching states so far from the usual ones, when this share of the run is done."""
-        size, variance, covariance = self.moments
-        flat = covariance <= _PERSISTENT * variance + (_RESOLUTION * size) ** 2
-        stake = size + jnp.sqrt(variance)
+        mean, variance, covariance = self.moments
+        flat = covariance <= _PERSISTENT * variance + (_RESOLUTION * mean) ** 2
+        stake = abs(mean) + jnp.sqrt(variance)
         left = (1 - self.clues / _CLUES).clip(min=0) * (1 - done / _LAST_SHARE).clip(min=0)
         return flat * left * jnp.where(stake > 0, stake, 1) * distances.clip(max=_FURTHEST)

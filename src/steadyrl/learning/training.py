@@ -117,7 +117,9 @@ class Training:
         snapshot, best = self._snapshot(group, diagnostics), group.best
         if self.learner.keeps_best and stop >= _SETTLED_SHARE * self.blocks:
             best = select(snapshot.values > best[0], (snapshot.values, learned), best)
-        return replace(group, tally=0 * tally, best=best, history=(*group.history, snapshot))
+        return replace(
+            group, tally=np.zeros_like(tally), best=best, history=(*group.history, snapshot)
+        )
 
     def policies(self, group: Group) -> list[NetworkPolicy]:
         return [self.policy(take(group.learned, place)) for place in range(len(group.numbers))]

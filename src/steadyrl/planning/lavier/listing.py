@@ -152,7 +152,7 @@ def _reward_sums(
 
 def _expected_loss(table: Table, allowed: np.ndarray, errors: Table) -> float:
     """In a typical state, of taking the best action if gaps have normal errors of this size."""
-    table = np.where(allowed, table, -1e300)
+    table = np.where(allowed, table, -np.inf)
     gaps = (table.max(1, keepdims=True) - table) / (errors + 1e-100)
     gaps[np.arange(len(table)), table.argmax(1)] = np.inf
     gaps = gaps.clip(max=40)
