@@ -10,6 +10,7 @@ from pathlib import Path
 
 import jax
 
+from steadyrl import xla
 from steadyrl.experiments.settings import published
 from steadyrl.learning.training import Training
 from steadyrl.problems import PuckWorld
@@ -41,6 +42,7 @@ def ours(runs, steps):
 
 
 if __name__ == "__main__":
+    xla.fuse_loops()  # as `learn` does
     print(f"C, one run: {in_c():.0f} ns")
     print(f"JAX {jax.__version__}, 64 runs: {ours(64, STEPS // 64):.0f} ns")
     print(f"JAX {jax.__version__}, one run: {ours(1, STEPS // 8):.0f} ns")
