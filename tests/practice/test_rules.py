@@ -126,7 +126,7 @@ class Effort(sr.Model):
 )
 @pytest.mark.slow
 def test_limits_hold_for_networks_and_anchors(method):
-    result = sr.plan(Effort(), method, at_most={"strain": 1 / 12}, evaluation_steps=50_000)
+    result = sr.plan(Effort(), method, at_most={"strain": 1 / 12}, evaluation_steps=150_000)
     assert result.value.metrics["strain"].mean <= 1 / 12
     assert result.value.mean == pytest.approx(1 / 6, 0.03)
     assert result.prices["strain"] == pytest.approx(1, 0.1)
