@@ -11,8 +11,9 @@ import numpy as np
 
 from ..networks.experience import Interface, Tick
 
-# The first rewards are those of so many steps. They persist above this correlation.
-_FIRST_STEPS, _PERSISTENT = 800, 0.3
+# The first rewards are those of so many steps. They persist if each is nearer to the next than to
+# a distant one, by this excess of cases. A correlation would see only the largest rewards.
+_FIRST_STEPS, _PERSISTENT = 800, 0.12
 # A step stands out if it ends its episode early, or beats the mean of those by so many deviations.
 _STANDS_OUT, _CLUES = 3.0, 8
 # The bonus is for a state's mean square in standard units, up to this. It is over half way.
@@ -21,7 +22,7 @@ _RESOLUTION = 1e-5
 
 
 class Novelty(NamedTuple):
-    moments: Any  # of the first rewards: their mean, their variance, and that with the next one
+    moments: Any  # of the first rewards: their mean, their variance and their persistence
     clues: Any
 
     @classmethod
@@ -30,8 +31,9 @@ class Novelty(NamedTuple):
 
     def including(self, interface: Interface, ticks: Tick, steps: Any) -> "Novelty":
         rewards, first = ticks.reward, steps <= max(_FIRST_STEPS, ticks.reward.size)
-        centred = rewards - rewards.mean()
-        own = jnp.stack([rewards.mean(), (centred**2).mean(), (centred[1:] * centred[:-1]).mean()])
+        distant = jnp.roll(rewards, (len(rewards) // 2, 1), (0, 1))
+        nearer = jnp.sign(abs(rewards - distant)[1:] - abs(jnp.diff(rewards, axis=0)))
+        own = jnp.stack([rewards.mean(), rewards.var(), nearer.mean()])
         moments = self.moments + first * rewards.size / steps * (own - self.moments)
         mean, variance, _ = moments
         high = rewards > mean + _STANDS_OUT * jnp.sqrt(variance) + _RESOLUTION * abs(mean)
@@ -40,8 +42,7 @@ class Novelty(NamedTuple):
 
     def bonus(self, distances: Any, done: Any) -> Any:
         """For reaching states so far from the usual ones, when this share of the run is done."""
-        mean, variance, covariance = self.moments
-        flat = covariance <= _PERSISTENT * variance + (_RESOLUTION * mean) ** 2
-        stake = abs(mean) + jnp.sqrt(variance)
+        mean, variance, persistence = self.moments
+        flat, stake = persistence < _PERSISTENT, abs(mean) + jnp.sqrt(variance)
         left = (1 - self.clues / _CLUES).clip(min=0) * (1 - done / _LAST_SHARE).clip(min=0)
         return flat * left * jnp.where(stake > 0, stake, 1) * distances.clip(max=_FURTHEST)
