@@ -3,7 +3,7 @@
     python -m benchmarks.planning [GROUP ...] [--seeds 0 1 2]
 
 Times run from process start until `plan` returns. The policy is then measured by an oracle that
-shares no code with the planner.
+shares no code with the planner, or beside the rule that theory shows to be optimal.
 """
 
 import argparse
@@ -12,6 +12,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from typing import NamedTuple
@@ -19,10 +20,11 @@ from typing import NamedTuple
 import numpy as np
 
 import steadyrl as sr
-from benchmarks import newcomers, oracles
+from benchmarks import newcomers, oracles, plain_python, textbook, theory
 from benchmarks.stopping import Option
 from steadyrl import problems
 from steadyrl.problems.references import references
+from steadyrl.simulation.environments import environment_of
 
 
 class Case(NamedTuple):
@@ -69,6 +71,12 @@ def beside_longstaff_schwartz(option, policy):
         "gain error": errors[0],
         "their seconds": seconds,
     }
+
+
+def beside_best(model, policy):
+    """The gain on the optimal rule, as a share of its value. A plain twin's policy is compiled."""
+    lost, margin = theory.loss(model, replace(policy, observer=environment_of(model).observer))
+    return {"value": -lost, "error": margin / 2}
 
 
 def driven(policy, count=2000):
@@ -121,9 +129,21 @@ def cases():
         found["newcomers", type(model).__name__] = Case(
             model, exactly(chain.value), lambda of=chain: (best := of.optimum()) - abs(best) / 100
         )
+    for name, share in TEXTBOOK.items():
+        model = getattr(textbook, name)()
+        found["textbook", name] = Case(model, partial(beside_best, model), partial(float, -share))
+    for plain, model in plain_python.TWINS.items():
+        found["plain-python", plain.__name__] = Case(
+            plain(), partial(beside_best, model), partial(float, -0.02)
+        )
     return found
 
 
+# The share of the optimal value that each may lose.
+TEXTBOOK = dict.fromkeys(
+    ["Backlog", "Projects", "Buses", "Flights", "Serial", "Regulator", "Stores"], 0.005
+)
+TEXTBOOK |= dict.fromkeys(["Triage", "Products", "Merton"], 0.01)
 LOST_SALES = problems.LostSales, oracles.LostSalesChain
 NEWCOMERS = [
     (newcomers.TwoQueues(), oracles.QueueChain(newcomers.TwoQueues())),

@@ -8,7 +8,7 @@ from functools import cache
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy import stats
+from scipy import linalg, stats
 
 import steadyrl as sr
 from steadyrl.problems import MountainCar
@@ -206,6 +206,70 @@ class Merton(sr.Model):
 
     def best(self, log_wealth):
         return jnp.array([0.037, 0.47])
+
+
+class Buses(sr.Model):
+    """Seven buses that wear at different rates. Each is best renewed at an age of its own."""
+
+    action_space = sr.Choice(2, shape=7)
+    objective = sr.Discounted(0.95)
+
+    def reset(self, key):
+        return 1.0 * jax.random.choice(key, 5, (7,))
+
+    def step(self, key, ages, renewed):
+        worn = (ages + jax.random.bernoulli(key, np.linspace(0.15, 0.5, 7))).clip(max=9)
+        return sr.Step(worn * (1 - renewed), -jnp.where(renewed, 10, 0.15 * ages**2).sum())
+
+    def best(self, ages):
+        return jnp.int32(ages >= np.repeat([3, 4], [3, 4]))
+
+
+class Regulator(sr.Model):
+    """Twelve states and four controls, with linear dynamics and a quadratic cost (Riccati)."""
+
+    action_space = sr.Reals(-3, 3, shape=4)
+    objective = sr.Average()
+
+    def reset(self, key):
+        return jnp.zeros(12)
+
+    def step(self, key, state, control):
+        drift, inputs, _ = _plant()
+        after = drift @ state + inputs @ control + 0.2 * jax.random.normal(key, (12,))
+        return sr.Step(after, -jnp.sum(state**2) - jnp.sum(control**2) / 2)
+
+    def best(self, state):
+        return (-_plant()[2] @ state).clip(-3, 3)
+
+
+@cache
+def _plant():
+    rng, effort = np.random.default_rng(0), np.eye(4) / 2
+    drift, inputs = rng.normal(size=(12, 12)), 0.4 * rng.normal(size=(12, 4))
+    drift *= 0.98 / max(abs(linalg.eigvals(drift)))
+    weighted = inputs.T @ linalg.solve_discrete_are(drift, inputs, np.eye(12), effort)
+    return drift, inputs, linalg.solve(effort + weighted @ inputs, weighted @ drift)
+
+
+class Flights(sr.Model):
+    """Price the last seats of five flights over 30 days (Gallego and van Ryzin)."""
+
+    action_space = sr.Reals(0, 5, shape=5)
+    objective = sr.FiniteHorizon(30)
+
+    def reset(self, key):
+        return jnp.arange(2.0, 7)
+
+    def step(self, key, seats, fares):
+        sales = jax.random.bernoulli(key, jnp.exp(-fares)) * jnp.sign(seats)
+        return sr.Step(seats - sales, jnp.sum(fares * sales))
+
+    def best(self, seats, time):
+        values = [np.zeros(7)]  # by the days that follow, and the seats
+        while len(values) < 30:
+            values.append(values[-1] + np.append(0, np.exp(-1 - np.diff(values[-1]))))
+        return 1 + jnp.asarray(np.diff(values, prepend=0))[29 - time, seats.astype(int)]
 
 
 class Delayed(sr.Model):

@@ -18,9 +18,9 @@ SCRIPTS = {"weights": ("benchmarks.weights", "peers"), "puck-world": ("benchmark
 JOBS = [*SCRIPTS, *MATCHES]
 
 
-def play(match, seeds, seconds):
+def play(match, seeds, seconds, without):
     results = {}
-    for entrant in match.entrants:
+    for entrant in (entrant for entrant in match.entrants if entrant.module not in without):
         results[entrant.name] = runs = match.runs(entrant, seeds, seconds)
         for seed, run in enumerate(runs):
             for look in run:
@@ -38,6 +38,7 @@ def main():
     parser.add_argument("jobs", nargs="*", metavar="JOB", help=", ".join(JOBS))
     parser.add_argument("--seeds", type=int, default=5, help="runs of each entrant")
     parser.add_argument("--seconds", type=float, default=120, help="of CPU time for one run")
+    parser.add_argument("--without", nargs="+", default=[], metavar="MODULE", help="of a peer")
     options = parser.parse_args()
     for start in options.jobs:
         if not any(job.startswith(start) for job in JOBS):
@@ -49,7 +50,7 @@ def main():
         if job in SCRIPTS:
             subprocess.run([sys.executable, "-m", *SCRIPTS[job]], cwd=ROOT, check=True)
         else:
-            play(MATCHES[job], options.seeds, options.seconds)
+            play(MATCHES[job], options.seeds, options.seconds, options.without)
 
 
 if __name__ == "__main__":

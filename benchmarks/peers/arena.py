@@ -50,7 +50,7 @@ class Entrant:
         return [python, "-m", module]
 
     def _install(self):
-        folder = platformdirs.user_cache_path("steadyrl") / "peers" / self.module
+        folder = platformdirs.user_cache_path("steadyrl") / "peers" / self.module.split("_")[0]
         install = ["pip", "install", "--python", folder]
         for arguments in (
             ["venv", "--allow-existing", "--python", sys.executable, folder],
@@ -92,6 +92,7 @@ class Match:
     table: Callable  # from the match and each entrant's runs to rows
     target: float = math.inf  # a run ends once it is met
     steps: float = math.inf  # or after this many
+    imports: bool = True  # whether they count in the times
     spacing: float = 1.0  # offers go unjudged until the CPU time has grown by this factor
 
     def runs(self, entrant, seeds, seconds):
@@ -112,10 +113,11 @@ class Match:
                 child.kill()
 
     def _looks(self, child, began, seconds):
-        due = 0.0
+        due, imported = 0.0, pickle.load(child.stdout)
+        began, imported = (began, 0) if self.imports else (time.perf_counter(), imported)
         while True:
             steps, cpu, last = pickle.load(child.stdout)
-            wall = time.perf_counter() - began
+            wall, cpu = time.perf_counter() - began, cpu - imported
             last = last or cpu >= seconds or steps >= self.steps
             if last or cpu >= due:
                 yield (look := Look(steps, wall, cpu, *self.judge(Remote(child))))

@@ -26,6 +26,13 @@ def offer(act, steps=0, last=False):
     _judging_seconds += time.process_time() - stopped
 
 
+def repeat(job):
+    """For a rate: do a job twice, of which the first may compile. It returns its steps."""
+    offer(None, first := job())
+    offer(None, first + job(), last=True)
+
+
 def enter(solve):
     sys.stdout = sys.stderr
+    send(sys.__stdout__.buffer, time.process_time())
     solve(**pickle.load(sys.stdin.buffer))

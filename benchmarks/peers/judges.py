@@ -4,6 +4,7 @@ from functools import cached_property
 
 import jax
 import numpy as np
+from jax.flatten_util import ravel_pytree
 
 from benchmarks.oracles import LostSalesChain, PerishableChain
 from benchmarks.planning import simulated_lost_sales
@@ -43,6 +44,33 @@ class MaxCall:
         value, paths, returns = self.yardstick
         gains = self.option.returns(policy.act, paths) - returns
         return value + gains.mean(), gains.std() / np.sqrt(len(gains))
+
+
+class Average:
+    """A textbook model's average reward: its optimal rule's, plus the paired gain on that rule."""
+
+    def __init__(self, model):
+        self.model = model
+        self.step, self.best = (jax.jit(jax.vmap(method)) for method in (model.step, model.best))
+        self.rows = jax.jit(jax.vmap(lambda state: ravel_pytree(state)[0]))
+
+    def rewards(self, act, lanes=500, periods=400, warm_up=100):
+        keys = jax.random.split(jax.random.key(1000), (periods, lanes))
+        states, totals = jax.vmap(self.model.reset)(keys[0]), np.zeros(lanes)
+        for period, noise in enumerate(keys):
+            states, rewards, *_ = self.step(noise, states, act(states))
+            totals += np.asarray(rewards) * (period >= warm_up) / (periods - warm_up)
+        return totals
+
+    @cached_property
+    def optimal(self):
+        return self.rewards(self.best)
+
+    def __call__(self, policy):
+        gains = (
+            self.rewards(lambda states: policy.act(np.asarray(self.rows(states)))) - self.optimal
+        )
+        return self.optimal.mean() + gains.mean(), gains.std() / np.sqrt(len(gains))
 
 
 class Episodes:

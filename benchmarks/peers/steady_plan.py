@@ -1,9 +1,18 @@
 """`sr.plan` with its defaults. It offers its best policy after each round, and then its result."""
 
+from functools import partial
+
 import steadyrl as sr
+from benchmarks import textbook
+from steadyrl import plan
+from steadyrl.problems import BUILT_IN
 from steadyrl.storage.checkpoints import Checkpointer
 
 from .entrant import enter, offer
+
+
+def act(policy, rows, time):
+    return policy.act(policy.observer.layout.unpack(rows.reshape(len(rows), -1)), time)
 
 
 class Offering(Checkpointer):
@@ -11,7 +20,7 @@ class Offering(Checkpointer):
 
     def keep(self, state, policy):
         if policy is not None and policy is not self.policy:
-            offer(policy.act, state.calls)
+            offer(partial(act, policy), state.calls)
         self.policy = policy
 
 
@@ -21,8 +30,9 @@ class Watched(sr.Auto):
 
 
 def solve(problem, seed, **settings):
-    result = sr.plan(sr.problems.BUILT_IN[problem](**settings), Watched(), seed=seed)
-    offer(result.policy.act, result.samples, last=True)
+    model = (BUILT_IN.get(problem) or getattr(textbook, problem))(**settings)
+    result = plan(model, Watched(), seed=seed)
+    offer(partial(act, result.policy), result.samples, last=True)
 
 
 if __name__ == "__main__":

@@ -68,11 +68,10 @@ def rates(match, results):
         elapsed = getattr(run[-1], clock) - getattr(run[0], clock)
         return f"{(run[-1].steps - run[0].steps) / elapsed:,.0f}" if elapsed else "too short"
 
-    yield "Entrant", "Steps per CPU (wall) second", "Steps", "Value"
+    yield "Entrant", "Steps per CPU (wall) second", "Steps"
     for name, runs in results.items():
         yield (
             name,
             cells(runs, lambda run: f"{rate(run, 'cpu')} ({rate(run, 'wall')})"),
             cells(runs, lambda run: f"{run[-1].steps:,}"),
-            cells(runs, lambda run: value(run[-1])),
         )

@@ -1,7 +1,9 @@
 """Helpers for code that runs both in NumPy, on the host, and in JAX, compiled."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import jax
@@ -73,7 +75,10 @@ def cut(array: Any, sizes: Sequence[int], axis: int = 0) -> list[Any]:
     """Consecutive pieces of these sizes."""
     if len(sizes) == 1:
         return [array]
-    return namespace(array).split(array, np.cumsum(sizes)[:-1].tolist(), axis)
+    if namespace(array) is jnp:
+        return list(jax.lax.split(array, sizes, axis))
+    ends, before = pairwise(accumulate(sizes, initial=0)), (slice(None),) * axis
+    return [array[*before, start:stop] for start, stop in ends]  # a tenth of `np.split`'s time
 
 
 def fitting(most: int, numbers_each: int) -> int:
@@ -84,7 +89,7 @@ def fitting(most: int, numbers_each: int) -> int:
 def in_fixed_sizes(function: Callable, batch: Any, size: int = 0) -> Any:
     """Apply a compiled function to a batch of any length, padding it to few shapes."""
     leaves = jax.tree.leaves(batch)
-    count, numbers = len(leaves[0]), sum(int(np.prod(leaf.shape[1:])) for leaf in leaves)
+    count, numbers = len(leaves[0]), sum(math.prod(leaf.shape[1:]) for leaf in leaves)
     size = fitting(size or (_LARGE if count > 2 * _LARGE else _SMALL), numbers)
     results = [
         function(jax.tree.map(partial(padded, start=start, size=size), batch))

@@ -41,14 +41,13 @@ _RESTRAINT = 0.5
 _MARGINS, _LOGARITHMIC_MARGINS = (0.0, 0.0), (1.0, 0.3)
 # After t steps there have been about _ROOT √t updates, one more for each batch's worth, and up to
 # so many more from while steps were scarce.
-_EARLY_UPDATES = 1000
-_ROOT, _HEAD_START = 7.0, 1000.0
+_ROOT, _HEAD_START, _EARLY_UPDATES = 7.0, 1000.0, 2500
 # Replay reaches back this share of the run so far, within so many batches' worth.
 _WINDOW_SHARE, _WINDOW = 0.04, (10, 48)
 # Steps grow over so many updates. Then they fall with a power of the steps past the second.
 _WARM_UP, _SETTLING_STEPS = 10, 2e4
 # The actor's first length, that power, and one by which a long run shortens it; then the critic's.
-_ACTOR_PACE, _ACTOR_POWER, _LENGTH_POWER, _CRITIC_PACE, _CRITIC_POWER = 1.7, 0.35, 0.15, 1.4, 0.3
+_ACTOR_PACE, _ACTOR_POWER, _LENGTH_POWER, _CRITIC_PACE, _CRITIC_POWER = 1.7, 0.35, 0.15, 2.2, 0.3
 # SMD looks only a short way ahead. Gains would fall too soon without a floor, and chase the last
 # few episodes without a ceiling.
 _LEAST_GAIN, _MOST_GAIN = 3e-3, 0.02

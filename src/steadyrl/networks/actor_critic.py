@@ -30,8 +30,9 @@ from .pilot import Scales
 _WITHIN = 3.0
 # The units of values and of advantages close this share of the gap to their block's in an update.
 _PACE = 0.03
-# By its mean square in standard units, a state counts half; and is far from the usual ones.
-_UNUSUAL, FAR = 4.0, 16.0
+# By its mean square in standard units, a state is far from the usual ones; and counts half. Nearer
+# ones must count in full, or a policy that mostly rests at its goal forgets the way there.
+FAR, _UNUSUAL = 16.0, 32.0
 # No step counts for more than this many of the present policy's.
 _MOST_RATIO = 2.0
 # A value is taken to be at most this many times what its step's reward would earn over the horizon.
@@ -95,7 +96,7 @@ class ActorCritic(NamedTuple):
     def trust(self, block: Block) -> Any:
         """Lanes that have run away count for less. The weight depends only on where they began."""
         first = jax.lax.stop_gradient(block.ticks.seen.inputs[0])
-        trust = 1 / (1 + self.distance(first) / _UNUSUAL)
+        trust = 1 / (1 + (self.distance(first) / _UNUSUAL) ** 2)
         return trust / trust.mean()
 
     def following(self, interface: Interface, block: Block, pace: Any) -> Self:

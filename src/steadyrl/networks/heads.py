@@ -6,7 +6,7 @@ what the model is given. Outputs, laws and choices have the batch on their last 
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import jax.scipy.special
@@ -91,7 +91,7 @@ class Categorical:
         """Invert the distribution function. Rounding cannot reach a forbidden option."""
         options, probabilities = law.shape[1], namespace(law).exp(law)
         if options <= _FEW_OPTIONS:
-            below = np.tri(options, k=-1, dtype=np.float32) @ probabilities
+            below = _earlier(options) @ probabilities
         else:
             below = probabilities.cumsum(1) - probabilities
         reached = (law > FORBIDDEN / 2) & (below <= noise[:, None] + 0.5)
@@ -279,8 +279,8 @@ class Head:
         return [getattr(part, method)(*own) for part, *own in given]
 
     def _joined(self, method: str, *arguments: list[Any]) -> Any:
-        found = self._each(method, *arguments)
-        return namespace(*found).concatenate(found)
+        first, *others = self._each(method, *arguments)
+        return namespace(first).concatenate([first, *others]) if others else first
 
     def _numbers(self, choice: Any) -> list[Any]:
         return cut(choice, [part.space.size for part in self.parts])
@@ -294,6 +294,12 @@ def barrier(exploration: Any) -> Any:
     return _BARRIER * exploration**_BARRIER_POWER
 
 
+@cache
+def _earlier(options: int) -> np.ndarray:
+    return np.tri(options, k=-1, dtype=np.float32)
+
+
+@cache
 def _places(options: int) -> np.ndarray:
     return np.arange(options, dtype=np.float32)[:, None]
 

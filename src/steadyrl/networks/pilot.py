@@ -97,10 +97,12 @@ class Pilot(NamedTuple):
         return np.array(np.quantile(early, 0.2), np.float32) if grows else None
 
     def _effects(self, space: Space) -> np.ndarray:
-        steps, features = self.steps, self.features[:, :_EFFECTS]
+        """Changes, not levels: those persist, and so would seem more certain than they are."""
+        steps = self.steps
+        features = np.column_stack([steps.rewards, self.features[:, :_EFFECTS]])
         goes_on = np.append(np.diff(steps.age) == 1, False)[:, None]
         moves = np.diff(features, axis=0, append=0 * features[:1]) * goes_on
         actions = steps.actions.reshape(len(features), -1)[:, :_EFFECTS]
         taken = actions == np.arange(min(space.count, _EFFECTS)) if space.count else actions
         by_action = (steps.rewards - steps.rewards.mean())[:, None] * (taken - taken.mean(0))
-        return np.column_stack([steps.rewards, by_action, moves])
+        return np.column_stack([by_action, moves])

@@ -28,12 +28,10 @@ from .selection import Verdict, enter
 
 # Anchors cover this many independent features, and every one of this many actions is tried there.
 # Each stage needs anchors of its own.
-_MOST_DIMENSIONS, _MOST_ACTIONS, _MOST_STAGES = 4, 64, 256
+_MOST_DIMENSIONS, _MOST_ACTIONS, _MOST_STAGES = 5, 64, 256
 _MOST_STOPPING_DIMENSIONS = 12
 # LAVIER's nominal seconds in a race, and the steps of the trial that decides it.
 _RACING_EFFORT, _TRIAL_STEPS = 3.0, 100_000
-# A network is trained only within a budget of at least these.
-_AMPLE_CALLS, _AMPLE_SECONDS = 5e6, 20.0
 # An action is taken to stop an episode if it has done so this often, and never failed to.
 _STOPS = 30
 
@@ -100,11 +98,8 @@ def _chosen(job: Job) -> State | Plan:
     rare = RareSeeds.find(listed, pilot.steps.states)
     if plan := mdp and plan_listed(listed, mdp, rare, allocation):
         return replace(plan, method=Lavier())
-    if recasts(job.model) or _is_frugal(job) or len(rare.seeds) or _hides_rewards(pilot):
+    if recasts(job.model) or len(rare.seeds) or not _is_worth_a_race(job, pilot):
         return State((Lavier(),), (Lavier().beginning(listed, rare),))
-    # An episode may have a goal that a gradient never meets.
-    if not (isinstance(spec.objective, Episodic) and job.budget == Budget() and job.prices is None):
-        return State((gradient,), (gradient.init(job, pilot),))
     lavier = Lavier(effort=_RACING_EFFORT)
     return State((gradient, lavier), (gradient.init(job, pilot), lavier.beginning(job, rare)))
 
@@ -132,10 +127,11 @@ def _suits_anchors(job: Job, pilot: Pilot) -> bool:
     return Frame.of(pilot.features, pilot.features).axes.shape[1] <= most and plain and not hides
 
 
-def _is_frugal(job: Job) -> bool:
-    """Whether a network could not have the steps, or the time to compile, that it needs."""
-    compiled = isinstance(job.simulator, CompiledSimulator) and job.simulator.spec.num_actions
-    return not compiled or job.calls_left < _AMPLE_CALLS or job.seconds_left < _AMPLE_SECONDS
+def _is_worth_a_race(job: Job, pilot: Pilot) -> bool:
+    """In a long episode, a gradient may be the finer control, or may never meet the goal."""
+    spec, compiled = job.simulator.spec, isinstance(job.simulator, CompiledSimulator)
+    plain = compiled and job.budget == Budget() and job.prices is None and spec.num_actions > 0
+    return plain and isinstance(spec.objective, Episodic) and not _hides_rewards(pilot)
 
 
 def _hides_rewards(pilot: Pilot) -> bool:

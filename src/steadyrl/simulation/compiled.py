@@ -73,7 +73,7 @@ class CompiledObserver(Observer):
             return jax.vmap(self.describe or flattened)(observations)
         if self.describe is None:
             return observations
-        return _on_host(self.describe, self._batch(observations)).astype(float)
+        return self._apply(self.describe, observations).astype(float)
 
     def allowed(self, observations: Any) -> Any:
         traced = not isinstance(observations, np.ndarray)
@@ -81,7 +81,7 @@ class CompiledObserver(Observer):
             return _unlimited(self.spec.actions, observations, jnp if traced else np)
         if traced:
             return jax.vmap(self.permit)(observations)
-        return _on_host(self.permit, self._batch(observations))
+        return self._apply(self.permit, observations)
 
     def stop_rewards(self, view: View, stops: np.ndarray) -> Any:
         states, allowed = self._batch(view.observations), view.allowed & stops
@@ -105,6 +105,11 @@ class CompiledObserver(Observer):
             return self.view(jax.tree.map(_cast_batch, observations, layout.example))
         # Round to the model's precision, so that 0.1 finds the state that float32 calls 0.1.
         return self.view(layout.pack(self._batch(layout.read(observations))))
+
+    def _apply(self, method: Traced, rows: Rows) -> np.ndarray:
+        """One row is not padded, since a controller waits for it."""
+        batch = self._batch(rows)
+        return np.array(_batched(method, (batch,))) if len(rows) == 1 else _on_host(method, batch)
 
     def _batch(self, rows: Rows) -> Any:
         """Observations in the types that the model was traced for."""

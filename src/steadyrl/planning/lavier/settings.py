@@ -10,7 +10,7 @@ from ...errors import require_count, require_within
 class LavierSettings:
     """The fields of `Lavier`, which documents them."""
 
-    effort: float = 8.0
+    effort: float = 10.0
     points: int | None = None
     first_anchors: int = 256
     most_anchors: int = 32_768
