@@ -109,7 +109,7 @@ class PairedGradient(Planner):
     True
     """
 
-    tolerance: float = 0.001
+    tolerance: float = 0.0015
     effort: float = 40.0
     hidden: tuple[int, ...] | None = None
     groups: int | None = None
@@ -283,7 +283,8 @@ class PairedGradient(Planner):
 
 
 def run_pilot(job: Job) -> Pilot:
-    return Pilot.run(job.simulator, job.seeds(11), _pilot_steps(job))
+    """The same under every seed, so that all pick one method and compile one program."""
+    return Pilot.run(job.simulator, np.random.SeedSequence(0, spawn_key=(11, 0)), _pilot_steps(job))
 
 
 def _pilot_steps(job: Job) -> int:

@@ -90,8 +90,9 @@ class Trainer:
         head, groups = self.update.interface.head, run.groups
         uniforms = self._rng(run, 0).random((groups, head.size * TICKS * TWINS // 2))
         noise = head.noise(uniforms.T.reshape(head.size, -1))
-        noise = noise.reshape(head.size, TICKS, -1).swapaxes(0, 1)
-        noise = noise_scale * namespace(noise).concatenate([noise, -noise], 2)
+        # A product, since XLA would not vectorise the draws inside a concatenation.
+        noise = noise.reshape(head.size, TICKS, 1, -1).swapaxes(0, 1) * np.float32([[1], [-1]])
+        noise = noise_scale * noise.reshape(TICKS, head.size, -1)
         lanes = self.collector.look(take(run.episodes, np.tile(np.arange(groups), TWINS)))
         tick = partial(
             self.collector.tick, run.nets.actor, self._deviations(run, phase), self.schedule
