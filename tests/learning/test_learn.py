@@ -11,8 +11,9 @@ import pytest
 import steadyrl as sr
 from benchmarks.textbook import CostlyCar, Delayed, SlowRepair
 from steadyrl.learning.history import marks
+from steadyrl.learning.novelty import Novelty
 from steadyrl.learning.training import Training
-from steadyrl.networks.experience import Seen
+from steadyrl.networks.experience import Interface, Seen, Tick
 from steadyrl.simulation.environments import environment_of
 
 # A linear default learner has all the same parts, and compiles sooner.
@@ -138,6 +139,10 @@ def test_stages_and_masks_at_any_scale(scale):
     assert result.policy.probabilities([0.4], 0)[0, 2] == 0
     with pytest.raises(sr.SteadyError, match="stage"):
         result.policy.act([0.4])
+    offers = np.linspace(0, 1, 21)
+    assert [result.policy(offer, 2) for offer in offers] == result.policy.act(offers, 2).tolist()
+    with pytest.raises(sr.SteadyError, match="features that are not finite"):
+        result.policy.act([min(1e39 * scale, 1e39)], 0)
 
 
 def test_a_run_depends_on_neither_its_chunks_nor_the_other_runs():
@@ -176,6 +181,16 @@ def test_no_hidden_discount_loses_what_comes_late(model, steps):
 @pytest.mark.slow
 def test_a_small_cost_of_acting_does_not_hide_a_far_goal():
     assert sr.learn(CostlyCar(), steps=150_000).value.mean > 80
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+def test_novelty_pays_only_where_rewards_do_not_persist_however_heavy_their_tail(persistent):
+    noise = np.random.default_rng(0).normal(size=(2, 25, 32))
+    rewards = -np.exp(3 * (noise[0] + persistent * noise[1].cumsum(0)))
+    ticks = Tick(*[None] * 9)._replace(reward=rewards, terminal=rewards > 0)
+    interface = Interface(sr.Average(), None, 1)
+    novelty = Novelty.unknown().including(interface, ticks, rewards.size)
+    assert (novelty.bonus(np.ones(1), 0.0).item() == 0) == persistent
 
 
 class Fading(sr.SmdActorCritic):

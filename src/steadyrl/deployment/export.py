@@ -23,9 +23,9 @@ from ..networks.imitation import imitating
 from ..networks.network import Network
 from ..networks.policy import ActorPolicy, NetworkPolicy
 from ..policy import Observer, Policy, View
-from ..simulation.compiled import flattened
 from ..simulation.environment import Environment
 from ..simulation.intervals import Estimate
+from ..simulation.typed import flattened
 from ..spec import as_limits, provides
 from .examples import Examples, loss_of
 from .lifting import lifted

@@ -2,13 +2,15 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.tree_util import register_dataclass
 
+from .. import xla
 from ..arrays import is_traced, namespace
 from ..errors import SteadyError
 from ..policy import Observer, Policy, View
@@ -18,6 +20,8 @@ from .heads import Head, HeadSettings
 from .memory import Memory
 
 _SECONDS_PER_WEIGHT = 4e-11
+# So many of the latest policies keep their compiled code for one observation.
+_COMPILED_POLICIES = 64
 _STATIC = {"static": True}
 
 
@@ -109,3 +113,40 @@ class ActorPolicy(NetworkPolicy):
 
     def law(self, inputs: Any, allowed: Any) -> Any:
         return self.interface.head.law(self.actor(inputs), allowed, self.deviations)
+
+    def act(
+        self, observations: Any, time: int | None = None, *, key: Any = None, allowed: Any = None
+    ) -> Any:
+        """For one observation, a compiled call takes under half of NumPy's time.
+
+        Real actions are left to NumPy, since float32 could round one past its limit.
+        """
+        observer: Any = self.observer
+        objective, space = observer.spec.objective, observer.spec.actions
+        timely = type(time) is int and 0 <= time < objective.stages
+        timely |= time is None and not objective.staged
+        plain = key is None and allowed is None and self.memory is None and space.whole
+        if timely and plain and self.traceable and not is_traced(observations):
+            rows = observer.layout.read(observations)
+            if len(rows) == 1:
+                found = _compiled_for_one(self)(observer.batch(rows), np.int32(time or 0))
+                sound, *action = np.asarray(found).tolist()
+                if sound:
+                    return space.structured(np.reshape(action, (1, *space.shape)))
+        return super().act(observations, time, key=key, allowed=allowed)
+
+
+@lru_cache(_COMPILED_POLICIES)
+@xla.preferring_cpu()
+def _compiled_for_one(policy: ActorPolicy) -> Any:
+    """From an observation and its stage to whether all is sound, and then the action's numbers."""
+    observer = policy.observer
+
+    def act(batch: Any, stage: Any) -> Any:
+        view = observer.view(batch)
+        actions, _ = policy.decide(view, policy.initial_memory(), stage, None)
+        sound = observer.spec.actions.possible(view.allowed) & jnp.isfinite(view.features).all()
+        return jnp.append(sound, actions)
+
+    example = jax.tree.map(lambda leaf: leaf[None], observer.layout.example)
+    return jax.jit(act).lower(example, np.int32(0)).compile()

@@ -1,8 +1,7 @@
 """A JAX model: traced once, then run inside compiled loops or in compiled batches."""
 
 import hashlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from numbers import Real
@@ -15,21 +14,16 @@ import numpy as np
 from ..arrays import fitting, in_fixed_sizes, is_traced, padded, select
 from ..errors import SteadyError
 from ..layout import Layout, Rows
-from ..model import Model, Step, with_fields
+from ..model import Model, with_fields
 from ..policy import Observer, View
 from ..spaces import Space
-from ..spec import ModelSpec, as_limits, as_outcomes, as_step, metric_names, provides
+from ..spec import ModelSpec, as_outcomes, as_step, metric_names, provides
+from . import typed
 from .environment import Steps
 from .noise import Seeds, as_key, outside_noise
 from .simulator import Simulator
 from .tracing import Traced
 
-_NEEDS_CONCRETE_VALUES = (
-    jax.errors.ConcretizationTypeError,
-    jax.errors.TracerArrayConversionError,
-    jax.errors.TracerIntegerConversionError,
-    jax.errors.NonConcreteBooleanIndexError,
-)
 # `branch` runs so many seeds on so many pairs at once. Noise that ignores the state is drawn once.
 # The second shape is for very many seeds.
 _TILE, _LONG_TILE = (32, 128), (2048, 32)
@@ -70,7 +64,7 @@ class CompiledObserver(Observer):
 
     def features(self, observations: Any) -> Any:
         if not isinstance(observations, np.ndarray):
-            return jax.vmap(self.describe or flattened)(observations)
+            return jax.vmap(self.describe or typed.flattened)(observations)
         if self.describe is None:
             return observations
         return self._apply(self.describe, observations).astype(float)
@@ -84,7 +78,7 @@ class CompiledObserver(Observer):
         return self._apply(self.permit, observations)
 
     def stop_rewards(self, view: View, stops: np.ndarray) -> Any:
-        states, allowed = self._batch(view.observations), view.allowed & stops
+        states, allowed = self.batch(view.observations), view.allowed & stops
         if not isinstance(view.observations, np.ndarray):
             return _stop_rewards(self, (states, allowed))
         if not allowed.any():
@@ -95,7 +89,7 @@ class CompiledObserver(Observer):
         if isinstance(observations, np.ndarray):
             return super().view(observations, allowed)
         with jax.enable_x64():
-            rows = jax.vmap(flattened)(observations)
+            rows = jax.vmap(typed.flattened)(observations)
         allowed = self.allowed(observations) if allowed is None else allowed
         return View(rows, self.features(observations), allowed)  # type: ignore[arg-type]
 
@@ -104,14 +98,14 @@ class CompiledObserver(Observer):
         if is_traced(observations):
             return self.view(jax.tree.map(_cast_batch, observations, layout.example))
         # Round to the model's precision, so that 0.1 finds the state that float32 calls 0.1.
-        return self.view(layout.pack(self._batch(layout.read(observations))))
+        return self.view(layout.pack(self.batch(layout.read(observations))))
 
     def _apply(self, method: Traced, rows: Rows) -> np.ndarray:
         """One row is not padded, since a controller waits for it."""
-        batch = self._batch(rows)
+        batch = self.batch(rows)
         return np.array(_batched(method, (batch,))) if len(rows) == 1 else _on_host(method, batch)
 
-    def _batch(self, rows: Rows) -> Any:
+    def batch(self, rows: Rows) -> Any:
         """Observations in the types that the model was traced for."""
         with np.errstate(invalid="ignore"):
             batch = self.layout.unpack(rows)
@@ -169,11 +163,14 @@ class CompiledSimulator(Simulator):
         state, start, move = self._dynamics()
         seen, see = state, None
         if self.spec.observes:
-            see, shapes = self._trace(_observe, state)
-            seen = _zeros(shapes)
+            see, shapes = self._trace(typed.observe, state)
+            seen = typed.zeros(shapes)
         describe, permit = (
             self._trace(method, seen)[0] if provides(model, name) else None
-            for name, method in (("features", _features), ("allowed", partial(_allowed, self.spec)))
+            for name, method in (
+                ("features", typed.features),
+                ("allowed", partial(typed.allowed, self.spec)),
+            )
         )
         self.layout = Layout(state)
         self.traced = TracedEnv(start, move, see, permit, self.spec.actions)
@@ -248,23 +245,23 @@ class CompiledSimulator(Simulator):
 
     @cached_property
     def _sampler(self) -> Traced:
-        return self._trace(partial(_draw, "sample_state", self.layout.example), _SEED)[0]
+        return self._trace(partial(typed.draw, "sample_state", self.layout.example), _SEED)[0]
 
     def _dynamics(self) -> tuple[Any, Traced, Traced]:
         """A state of zeros, in types wide enough for both `reset` and `step`; and those two."""
-        with _explaining_control_flow(self.model):
-            state = _zeros(jax.eval_shape(lambda seed: self._model.reset(as_key(seed)), _SEED))
+        with typed.explaining_control_flow(self.model):
+            state = typed.zeros(jax.eval_shape(lambda seed: self._model.reset(as_key(seed)), _SEED))
         # A type can rise from Boolean to integer to float, and a change can take steps to spread.
         while True:
             move, after = self._trace(self._one_step, _SEED, state, self._action)
-            if Layout(wider := _zeros(after.states)) == Layout(state):
-                return state, self._trace(partial(_draw, "reset", state), _SEED)[0], move
+            if Layout(wider := typed.zeros(after.states)) == Layout(state):
+                return state, self._trace(partial(typed.draw, "reset", state), _SEED)[0], move
             state = wider
 
     def _trace(self, method: Callable[..., Any], *examples: Any) -> tuple[Traced, Any]:
         seeded = examples[0] is _SEED
         trace = partial(Traced.of, partial(method, self._model), *examples, seeded=seeded)
-        with _explaining_control_flow(self.model):
+        with typed.explaining_control_flow(self.model):
             # The first trace may fill a cache, or import what draws a number once.
             first, _ = trace()
             noise = outside_noise(self.model)
@@ -291,22 +288,23 @@ class CompiledSimulator(Simulator):
         step = as_step(model, model.step(as_key(seed), state, self.spec.actions.structured(action)))
         self._metric_names = metric_names(model, step)
         self.timed = not (isinstance(step.duration, Real) and step.duration == 1)
-        if any(jnp.size(part) != 1 for part in _numbers(step)):
+        numbers = typed.numbers(step)
+        if any(jnp.size(part) != 1 for part in numbers):
             raise SteadyError(
                 f"{self.spec.name}.step must return a single reward, and single flags, duration "
-                f"and metrics, but their shapes are {list(map(jnp.shape, _numbers(step)))}. Sum "
+                f"and metrics, but their shapes are {list(map(jnp.shape, numbers))}. Sum "
                 "the reward's parts."
             )
-        _require_same_shape(model, state, step.state, "step")
+        typed.require_same_shape(model, state, step.state, "step")
         after = jax.tree.map(lambda a, b: jnp.asarray(a, jnp.result_type(a, b)), step.state, state)
-        return _typed(after, [jnp.asarray(part).reshape(()) for part in _numbers(step)])
+        return typed.steps(after, [jnp.asarray(part).reshape(()) for part in numbers])
 
     def _listed_steps(self, model: Any, state: Any, action: jax.Array) -> tuple[Steps, jax.Array]:
         listed = model.outcomes(state, self.spec.actions.structured(action))
         step, probabilities = as_outcomes(model, listed)
         shape = jnp.shape(probabilities := jnp.asarray(probabilities, float))
         shapes = [jnp.shape(leaf)[:1] for leaf in jax.tree.leaves(step.state)]
-        shapes += [jnp.shape(part) or shape for part in _numbers(step)]
+        shapes += [jnp.shape(part) or shape for part in typed.numbers(step)]
         if set(shapes) != {shape}:
             raise SteadyError(
                 f"{self.spec.name}.outcomes must return (Step, probabilities), with one row of "
@@ -317,8 +315,10 @@ class CompiledSimulator(Simulator):
             raise SteadyError(
                 f"{self.spec.name}.outcomes must give the duration and metrics that `step` does."
             )
-        after = jax.vmap(lambda one: _cast_like(model, one, state, "outcomes"))(step.state)
-        return _typed(after, [jnp.broadcast_to(n, shape) for n in _numbers(step)]), probabilities
+        after = jax.vmap(lambda one: typed.cast_like(model, one, state, "outcomes"))(step.state)
+        return typed.steps(
+            after, [jnp.broadcast_to(n, shape) for n in typed.numbers(step)]
+        ), probabilities
 
 
 def _observer_of(model: Model) -> Observer:
@@ -347,44 +347,12 @@ def _stop_rewards(observer: Any, batch: tuple[Any, Any]) -> jax.Array:
     return jnp.where(allowed, each(_SEED, states, actions).rewards, -jnp.inf)
 
 
-# The model's methods, for one state, with results of fixed types.
-
-
-def _draw(method: str, like: Any, model: Any, seed: jax.Array) -> Any:
-    return _cast_like(model, getattr(model, method)(as_key(seed)), like, method)
-
-
-def _numbers(step: Step) -> list[Any]:
-    return [*step[1:-1], *(value for _, value in sorted((step.metrics or {}).items()))]
-
-
-def _typed(states: Any, numbers: list[Any]) -> Steps:
-    reward, terminated, truncated, duration, *metrics = numbers
-    joined: Any = jnp.stack(metrics, -1, dtype=float) if metrics else jnp.zeros((*reward.shape, 0))
-    flags = terminated.astype(bool), truncated.astype(bool)
-    return Steps(states, reward.astype(float), *flags, duration.astype(float), joined)
-
-
-def _observe(model: Any, state: Any) -> Any:
-    return jax.tree.map(jnp.asarray, model.observe(state))
-
-
-def _features(model: Any, observation: Any) -> jax.Array:
-    return flattened(model.features(observation))
-
-
-def _allowed(spec: ModelSpec, model: Any, observation: Any) -> jax.Array:
-    return as_limits(spec, [model.allowed(observation)], jnp)[0]
-
-
 def _unlimited(space: Space, batch: Any, xp: Any) -> Any:
     return xp.tile(space.unlimited, (len(jax.tree.leaves(batch)[0]), 1))
 
 
-def flattened(tree: Any) -> jax.Array:
-    return jnp.concatenate(
-        [jnp.asarray(leaf).ravel().astype(float) for leaf in jax.tree.leaves(tree)]
-    )
+def _cast_batch(batch: Any, example: Any) -> jax.Array:
+    return jnp.asarray(batch, example.dtype).reshape(len(batch), *example.shape)
 
 
 def _on_device(leaf: Any) -> Any:
@@ -392,39 +360,3 @@ def _on_device(leaf: Any) -> Any:
     if isinstance(leaf, np.ndarray) and leaf.dtype.kind in "biufc":
         return jax.device_put(leaf)
     return leaf.item() if isinstance(leaf, np.generic) else leaf
-
-
-def _zeros(shapes: Any) -> Any:
-    if any(jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key) for leaf in jax.tree.leaves(shapes)):
-        raise SteadyError("A state must not hold a random key: every step is given a fresh one.")
-    return jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
-
-
-def _cast_batch(batch: Any, example: Any) -> jax.Array:
-    return jnp.asarray(batch, example.dtype).reshape(len(batch), *example.shape)
-
-
-def _cast_like(model: Model, state: Any, like: Any, method: str) -> Any:
-    _require_same_shape(model, like, state, method)
-    return jax.tree.map(lambda leaf, wanted: jnp.asarray(leaf, wanted.dtype), state, like)
-
-
-def _require_same_shape(model: Model, before: Any, after: Any, method: str) -> None:
-    old, new = (jax.tree.map(lambda leaf: str(np.shape(leaf)), tree) for tree in (before, after))
-    if jax.tree.flatten(old) != jax.tree.flatten(new):
-        raise SteadyError(
-            f"In {type(model).__name__}, a state changes shape: `reset` gives a state of shape "
-            f"{old}, but `{method}` gives {new}, whatever the action. Keep one structure and shape."
-        )
-
-
-@contextmanager
-def _explaining_control_flow(model: Model) -> Iterator[None]:
-    try:
-        yield
-    except _NEEDS_CONCRETE_VALUES as error:
-        raise SteadyError(
-            f"{type(model).__name__} uses Python control flow, NumPy or a Python number where JAX "
-            "needs an array (such as `if state > 0`). Use jnp.where and jax.numpy, or subclass "
-            "steadyrl.NumpyModel, which runs plain Python."
-        ) from error
