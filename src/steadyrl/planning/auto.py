@@ -32,13 +32,17 @@ _MOST_DIMENSIONS, _MOST_ACTIONS, _MOST_STAGES = 5, 64, 256
 _MOST_STOPPING_DIMENSIONS = 12
 # LAVIER's nominal seconds in a race, and the steps of the trial that decides it.
 _RACING_EFFORT, _TRIAL_STEPS = 3.0, 100_000
+# A network is trained only within a budget of at least these.
+_AMPLE_CALLS, _AMPLE_SECONDS = 5e6, 20.0
+# A feature runs away if its mean square grows this much in half a pilot. A random walk's doubles.
+_SPREADING = 1.5
 # An action is taken to stop an episode if it has done so this often, and never failed to.
 _STOPS = 30
 
 
 class State(NamedTuple):
     methods: tuple[Planner, ...]  # the one at work comes first
-    states: tuple[Any, ...]  # their own
+    states: tuple[Any, ...]  # their own. A method that has none is needed only if LAVIER wavers.
     finished: Plan | None = None  # that of a race's first method
 
     @property
@@ -70,8 +74,8 @@ class Auto(Planner):
         if not isinstance(own, Plan):
             return state._replace(states=(own, *state.states[1:]))
         plan = replace(own, method=method)
-        if waiting:
-            return State(tuple(waiting), state.states[1:], self.stored(plan))
+        if waiting and (state.states[1] or state.states[0].wavers):
+            return State((*waiting,), (state.states[1] or waiting[0].init(job),), self.stored(plan))
         return _winner(job, state.finished, plan) if state.finished else plan
 
     def is_milestone(self, state: Any) -> bool:
@@ -98,8 +102,17 @@ def _chosen(job: Job) -> State | Plan:
     rare = RareSeeds.find(listed, pilot.steps.states)
     if plan := mdp and plan_listed(listed, mdp, rare, allocation):
         return replace(plan, method=Lavier())
-    if recasts(job.model) or len(rare.seeds) or not _is_worth_a_race(job, pilot):
-        return State((Lavier(),), (Lavier().beginning(listed, rare),))
+    alone = State((Lavier(),), (Lavier().beginning(listed, rare),))
+    if recasts(job.model) or len(rare.seeds) or _hides_rewards(pilot) or _is_frugal(job):
+        return alone
+    episodic, free = isinstance(spec.objective, Episodic), job.budget == Budget()
+    if not episodic and _runs_away(pilot):
+        return State((gradient,), (gradient.init(job, pilot),))
+    if not (free and job.prices is None and isinstance(simulator, CompiledSimulator)):
+        return alone
+    if not episodic:
+        return State((Lavier(), gradient), (*alone.states, None))
+    # In an episode a gradient may be the finer control, or may never meet the goal.
     lavier = Lavier(effort=_RACING_EFFORT)
     return State((gradient, lavier), (gradient.init(job, pilot), lavier.beginning(job, rare)))
 
@@ -127,11 +140,20 @@ def _suits_anchors(job: Job, pilot: Pilot) -> bool:
     return Frame.of(pilot.features, pilot.features).axes.shape[1] <= most and plain and not hides
 
 
-def _is_worth_a_race(job: Job, pilot: Pilot) -> bool:
-    """In a long episode, a gradient may be the finer control, or may never meet the goal."""
-    spec, compiled = job.simulator.spec, isinstance(job.simulator, CompiledSimulator)
-    plain = compiled and job.budget == Budget() and job.prices is None and spec.num_actions > 0
-    return plain and isinstance(spec.objective, Episodic) and not _hides_rewards(pilot)
+def _is_frugal(job: Job) -> bool:
+    """Whether a network could not have the steps, or the time to compile, that it needs."""
+    scant = job.calls_left < _AMPLE_CALLS or job.seconds_left < _AMPLE_SECONDS
+    return scant or not job.simulator.spec.num_actions
+
+
+def _runs_away(pilot: Pilot) -> bool:
+    """Whether random actions keep taking some feature further, as they do a queue or a backlog.
+
+    Anchors then never reach the states that a poor policy goes on to, and may misjudge its cost.
+    """
+    quarters = np.array_split(pilot.features[np.argsort(pilot.steps.age, kind="stable")], 4)
+    _, second, _, last = (np.mean((part - quarters[0].mean(0)) ** 2, 0) for part in quarters)
+    return bool(np.any(last > _SPREADING * second))
 
 
 def _hides_rewards(pilot: Pilot) -> bool:
@@ -150,7 +172,7 @@ def _has_stops(pilot: Pilot) -> bool:
 
 
 def _winner(job: Job, first: Plan, second: Plan) -> Plan:
-    """The first, whose policy is quicker to act, unless the second did better."""
+    """The first, unless the second did better."""
     job.report("judging the two methods")
     entries = [enter(job, plan.policy, _TRIAL_STEPS) for plan in (first, second)]
     verdict = Verdict.of(entries[1], entries[0])

@@ -107,6 +107,11 @@ class _State(NamedTuple):
     def policy(self) -> AnchorPolicy | None:
         return self.search and self.search.policy
 
+    @property
+    def wavers(self) -> bool:
+        """Whether the latest round clearly won or lost."""
+        return self.search is not None and self.search.differs
+
 
 def _begin(job: Job, allocation: BudgetAllocation, rare: RareSeeds | None) -> Plan | _State:
     """List the states if they are few, and otherwise play the first round."""
