@@ -26,10 +26,11 @@ from .paired.planner import PairedGradient, run_pilot
 from .paired.training import TICKS
 from .selection import Verdict, enter
 
-# Anchors cover this many independent features, and every one of this many actions is tried there.
-# Each stage needs anchors of its own.
+# Anchors cover this many independent features, or one fewer if they run away. Every one of this
+# many actions is tried there, and each stage needs anchors of its own.
 _MOST_DIMENSIONS, _MOST_ACTIONS, _MOST_STAGES = 5, 64, 256
-_MOST_STOPPING_DIMENSIONS = 12
+# With a category among them, each of its values needs anchors of its own.
+_MOST_STOPPING_DIMENSIONS, _MOST_CATEGORICAL_DIMENSIONS = 12, 2
 # LAVIER's nominal seconds in a race, and the steps of the trial that decides it.
 _RACING_EFFORT, _TRIAL_STEPS = 3.0, 100_000
 # A network is trained only within a budget of at least these.
@@ -129,14 +130,13 @@ def _suits_anchors(job: Job, pilot: Pilot) -> bool:
     hides = spec.observes and simulator.layout != simulator.observer.layout
     interface = Interface.of(spec, pilot.features.shape[1])
     scales = pilot.scales(Collector(simulator, simulator.observer, interface))
-    plain = (
-        scales.inputs.units is None and not scales.inputs.levels.any() and scales.value_unit is None
-    )
+    plain = scales.inputs.units is None and scales.value_unit is None
     if not (0 < spec.num_actions <= _MOST_ACTIONS and spec.objective.stages <= _MOST_STAGES):
         return False
     # Twins that stop early never see what waiting earns, unless the end is within their reach.
     waits = (spec.objective.limit or math.inf) > TICKS and _has_stops(pilot)
-    most = _MOST_STOPPING_DIMENSIONS if waits else _MOST_DIMENSIONS
+    most = _MOST_STOPPING_DIMENSIONS if waits else _MOST_DIMENSIONS - _runs_away(pilot)
+    most = _MOST_CATEGORICAL_DIMENSIONS if scales.inputs.levels.any() else most
     return Frame.of(pilot.features, pilot.features).axes.shape[1] <= most and plain and not hides
 
 

@@ -109,7 +109,7 @@ class PairedGradient(Planner):
     True
     """
 
-    tolerance: float = 0.0015
+    tolerance: float = 0.002
     effort: float = 40.0
     hidden: tuple[int, ...] | None = None
     groups: int | None = None
