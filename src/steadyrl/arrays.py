@@ -75,6 +75,7 @@ def cut(array: Any, sizes: Sequence[int], axis: int = 0) -> list[Any]:
     """Consecutive pieces of these sizes."""
     if len(sizes) == 1:
         return [array]
+    axis %= array.ndim
     if namespace(array) is jnp:
         return list(jax.lax.split(array, sizes, axis))
     ends, before = pairwise(accumulate(sizes, initial=0)), (slice(None),) * axis
