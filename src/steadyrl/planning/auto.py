@@ -135,7 +135,7 @@ def _suits_anchors(job: Job, pilot: Pilot) -> bool:
         return False
     # Twins that stop early never see what waiting earns, unless the end is within their reach.
     waits = (spec.objective.limit or math.inf) > TICKS and _has_stops(pilot)
-    most = _MOST_STOPPING_DIMENSIONS if waits else _MOST_DIMENSIONS - _runs_away(pilot)
+    most = _MOST_STOPPING_DIMENSIONS if waits else _MOST_DIMENSIONS - int(_runs_away(pilot))
     most = _MOST_CATEGORICAL_DIMENSIONS if scales.inputs.levels.any() else most
     return Frame.of(pilot.features, pilot.features).axes.shape[1] <= most and plain and not hides
 
