@@ -91,7 +91,8 @@ class Trainer:
         uniforms = self._rng(run, 0).random((groups, head.size * TICKS * TWINS // 2))
         noise = head.noise(uniforms.T.reshape(head.size, -1))
         # A product, since XLA would not vectorise the draws inside a concatenation.
-        noise = noise.reshape(head.size, TICKS, 1, -1).swapaxes(0, 1) * np.float32([[1], [-1]])
+        signs = np.array([[1], [-1]], np.float32)
+        noise = noise.reshape(head.size, TICKS, 1, -1).swapaxes(0, 1) * signs
         noise = noise_scale * noise.reshape(TICKS, head.size, -1)
         lanes = self.collector.look(take(run.episodes, np.tile(np.arange(groups), TWINS)))
         tick = partial(
