@@ -10,8 +10,8 @@ from benchmarks import textbook
 
 from .entrant import enter, offer
 
-# The best of a small grid for each model: the hidden units, episodes, first rate and updates.
-TUNED = {"Serial": (32, 32, 0.01, 4000), "Stores": (32, 16, 0.003, 6000)}
+# For each model: the hidden units, episodes, first rate and updates.
+SETTINGS = {"Serial": (32, 32, 0.01, 4000), "Stores": (32, 16, 0.003, 6000)}
 # Episodes go on from one update to the next. The gradient passes through so many steps.
 TICKS, OFFERS = 32, 10
 # Stocks are near this, give or take the second.
@@ -28,7 +28,7 @@ def network(weights, states, space):
 
 
 def solve(problem, seed):
-    model, (hidden, episodes, rate, updates) = getattr(textbook, problem)(), TUNED[problem]
+    model, (hidden, episodes, rate, updates) = getattr(textbook, problem)(), SETTINGS[problem]
     state, unravel = ravel_pytree(model.reset(jax.random.key(seed)))
     space, rng, inputs = model.action_space, np.random.default_rng(seed), len(state) + 1
     shapes = (inputs, hidden), (hidden, hidden), (hidden, space.size), (inputs, space.size)
